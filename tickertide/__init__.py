@@ -1,0 +1,1 @@
+"""A real-time stock signal engine."""

@@ -1,0 +1,1 @@
+"""Attention and LSTM kernels. Imports only torch, triton, numpy and numba."""

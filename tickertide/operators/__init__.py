@@ -1,0 +1,1 @@
+"""The engine's logic, with no I/O, clock or Kafka."""

@@ -1,0 +1,1 @@
+"""The edges: files, Kafka, the Faust worker and metrics."""
