@@ -10,7 +10,7 @@ from tickertide.errors import RecordError
 
 Source = Literal["tweets", "news", "bars"]
 Sentiment = Literal["positive", "neutral", "negative"]
-Status = Literal["ok", "no_prices", "no_bar", "warming_up", "in_sample"]
+Kind = Literal["live", "close"]
 
 SOURCES: tuple[Source, ...] = ("tweets", "news", "bars")
 SCHEMA = 1
@@ -40,7 +40,6 @@ class News(Struct, omit_defaults=True, gc=False):
     headline: str
     summary: str | None = None
     symbols: list[str] | None = None
-    author: str | int | None = None
 
 
 class Bar(Struct, omit_defaults=True, gc=False):
@@ -59,7 +58,7 @@ class Bar(Struct, omit_defaults=True, gc=False):
     dividend: float | None = None
 
 
-class Mark(Struct, gc=False):
+class Mark(Struct, forbid_unknown_fields=True, gc=False):
     """Everything through this trading day is in, on the partition that carries the mark."""
 
     mark: date
@@ -99,22 +98,71 @@ class Annotation(Struct, kw_only=True, gc=False):
     mentions: list[Mention]
 
 
-class Signal(Struct, kw_only=True, gc=False):
-    schema: int = SCHEMA
+class Level(Struct, gc=False):
+    """The median of the prices that `count` posts name."""
+
+    price: float
+    count: int
+
+
+class Levels(Struct, gc=False):
+    """`basis` says what outliers were judged against: the price as traded, an adjusted one, or none."""
+
+    basis: Literal["traded", "adjusted", "none"]
+    target: Level | None
+    stop: Level | None
+    support: Level | None
+    resistance: Level | None
+
+
+class Signal(Struct, gc=False):
+    schema: int
     id: str
-    kind: Literal["live", "close"]
+    kind: Kind
     symbol: str
     day: date
     time: datetime
     model: str
-    status: Status
+    status: str
     p_up: float | None
     score: float | None
-    posts: int
-    news: int
-    sentiment: float | None
     attention: float | None
     peers: list[str]
+    price: float | None
+    price_time: datetime | None
+    posts: int
+    news: int
+    authors: int
+    post_time: datetime | None
+    sentiment: float | None
+    sentiment_tweets: float | None
+    sentiment_news: float | None
+    sentiment_decayed: float | None
+    sentiment_z: float | None
+    buzz: float
+    buzz_z: float | None
+    novelty: float | None
+    levels: Levels | None
+
+
+class Opinion(Struct, kw_only=True, gc=False):
+    """One of a stock's top posts, or of the market's when `symbol` is null. `stance` is on `about`."""
+
+    schema: int = SCHEMA
+    id: str
+    kind: Kind
+    day: date
+    time: datetime
+    symbol: str | None
+    rank: int
+    post_id: str
+    post_time: datetime
+    source: Source
+    text: str
+    about: str
+    stance: Literal["bullish", "bearish"]
+    quality: float
+    group: int
 
 
 class Reject(Struct, kw_only=True, gc=False):
@@ -122,3 +170,8 @@ class Reject(Struct, kw_only=True, gc=False):
     origin: str
     reason: str
     record: str
+
+
+def reject(origin: str, reason: object, record: bytes) -> Reject:
+    """A reject that quotes the start of the record; the whole one stays at its origin."""
+    return Reject(origin=origin, reason=str(reason)[:500], record=record[:2000].decode(errors="replace"))

@@ -1,0 +1,127 @@
+"""Options that several commands share.
+
+A command takes a whole group of them as one parameter, `cluster: ClusterOptions`, and `expand_groups`
+turns that into the options of the function that builds the group.
+"""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from tickertide.errors import InputError, RecordError
+from tickertide.records import canonical_symbol
+from tickertide.settings import Cluster, EngineSettings
+
+Model = Annotated[
+    Path | None, Option(metavar="DIR", help="A model folder.", show_default="the packaged model")
+]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where the models run.")]
+Threads = Annotated[int, Option(min=1, help="CPU threads to use.")]
+Seed = Annotated[int, Option(min=0, help="Seed of the random numbers.")]
+Symbols = Annotated[
+    str | None,
+    Option(metavar="A,B|FILE", help="The watchlist, or a file that lists it.", show_default="all"),
+]
+Names = Annotated[Path | None, Option(metavar="FILE", help="Company names and aliases, by symbol.")]
+
+
+def read_watchlist(symbols: str | None) -> frozenset[str] | None:
+    """Symbols between commas, semicolons or white space, given directly or in a file with `#` comments."""
+    if symbols is None:
+        return None
+    listed = symbols
+    if len(symbols) < 250 and Path(symbols).is_file():
+        listed = re.sub(r"#.*", "", Path(symbols).read_text(encoding="utf-8-sig", errors="replace"))
+        listed = re.sub(r'(?i)\A\s*"?(symbols?|tickers?)"?\s', "", listed)
+        if re.search(r"\w[ \t]+\w*[a-z]{6}", listed):
+            raise InputError(f"{symbols} holds more than symbols: keep only the column of symbols")
+    elif re.search(r"(?i)\.(txt|csv|tsv|list)$|^[.~]?/|/\w\w", symbols):
+        raise InputError(f"--symbols: there is no file {symbols}")
+    try:
+        watchlist = frozenset(map(canonical_symbol, re.findall(r"""[^\s,;"']+""", listed)))
+    except RecordError as error:
+        raise InputError(f"--symbols {symbols[:80]}: {error}") from None
+    if not watchlist:
+        raise InputError("--symbols names no stock: leave it out to follow all")
+    return watchlist
+
+
+def _engine(
+    model: Model = None,
+    symbols: Symbols = None,
+    names: Names = None,
+    device: Device = "auto",
+    threads: Threads = 1,
+) -> EngineSettings:
+    from tickertide.streams.names import read_names
+
+    return EngineSettings(model, read_watchlist(symbols), read_names(names) if names else {}, device, threads)
+
+
+def _kafka(text: str, **more: Any) -> Any:
+    return Option(help=text, rich_help_panel="Kafka", **more)
+
+
+def _cluster(
+    broker: Annotated[str, _kafka("Brokers, between commas.", metavar="HOST:PORT")] = Cluster.broker,
+    prefix: Annotated[str, _kafka("What the topics' names start with.")] = Cluster.prefix,
+    partitions: Annotated[int, _kafka("Partitions of a new topic.", min=1)] = Cluster.partitions,
+    replication: Annotated[
+        int | None, _kafka("Replicas of a new topic.", min=1, show_default="3, or all brokers if fewer")
+    ] = None,
+    tls: Annotated[bool, _kafka("Connect with TLS. The other TLS options imply it.")] = False,
+    tls_ca: Annotated[Path | None, _kafka("Certificates to trust, as PEM.", metavar="FILE")] = None,
+    tls_cert: Annotated[Path | None, _kafka("The client's certificate, as PEM.", metavar="FILE")] = None,
+    tls_key: Annotated[Path | None, _kafka("The client's key, as PEM.", metavar="FILE")] = None,
+    sasl_mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None, _kafka("Log in with SASL.")
+    ] = None,
+    sasl_username: Annotated[str | None, _kafka("The SASL user.")] = None,
+    sasl_password: Annotated[
+        str | None, _kafka("Give it as TICKERTIDE_SASL_PASSWORD: others can read a command line.")
+    ] = None,
+) -> Cluster:
+    if not re.fullmatch(r"[\w.-]{0,200}", prefix, re.ASCII):
+        raise InputError(f"--prefix {prefix!r}: Kafka allows only letters, digits, '.', '_' and '-'")
+    if not all(re.fullmatch(r"[^\s/@]+:\d{1,5}", one) for one in broker.split(",")):
+        raise InputError("--broker must be HOST:PORT, or several of them between commas")
+    login = (sasl_mechanism, sasl_username, sasl_password)
+    if any(login) and not all(login):
+        raise InputError("SASL needs --sasl-mechanism, --sasl-username and TICKERTIDE_SASL_PASSWORD together")
+    tls = tls or bool(tls_ca or tls_cert or tls_key)
+    return Cluster(broker, prefix, partitions, replication, tls, tls_ca, tls_cert, tls_key, *login)
+
+
+EngineOptions = Annotated[EngineSettings, _engine]
+ClusterOptions = Annotated[Cluster, _cluster]
+
+
+def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace each parameter annotated with a function by that function's own parameters."""
+    builders = {}
+    parameters: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        builder = getattr(parameter.annotation, "__metadata__", [None])[0]
+        if inspect.isfunction(builder):
+            builders[parameter.name] = builder
+            parameters += inspect.signature(builder).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(command)
+    def expanded(**given: Any) -> None:
+        groups = {
+            name: builder(**{option: given.pop(option) for option in inspect.signature(builder).parameters})
+            for name, builder in builders.items()
+        }
+        command(**groups, **given)
+
+    signature = inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in parameters])
+    expanded.__signature__ = signature  # type: ignore[attr-defined]
+    expanded.__annotations__ = {one.name: one.annotation for one in parameters}
+    return expanded

@@ -1,0 +1,36 @@
+"""What a run is set up with. Light to import: the command line builds these before it loads the engine."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    """`model` defaults to the packaged one, and `symbols`, the watchlist, to every stock."""
+
+    model: Path | None = None
+    symbols: frozenset[str] | None = None
+    names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    device: str = "auto"
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """How to reach Kafka, and what the topics are called and made with."""
+
+    broker: str = "127.0.0.1:9092"
+    prefix: str = "tickertide."
+    partitions: int = 4
+    replication: int | None = None
+    tls: bool = False
+    tls_ca: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    sasl_mechanism: str | None = None
+    sasl_username: str | None = None
+    sasl_password: str | None = field(default=None, repr=False)
+
+    def topic(self, name: str) -> str:
+        return self.prefix + name
