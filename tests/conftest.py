@@ -1,0 +1,41 @@
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tickertide.settings import Cluster
+from tickertide.streams.kafka.local import free_port, running_broker
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("TICKERTIDE_TEST_DATA"):
+        pytest.skip("TICKERTIDE_TEST_DATA is not set")
+    return Path(os.environ["TICKERTIDE_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def java():
+    if not (shutil.which("java") and shutil.which("mvn")):
+        (pytest.fail if os.environ.get("TICKERTIDE_TEST_REQUIRE_KAFKA") else pytest.skip)(
+            "needs Java and Maven"
+        )
+
+
+@pytest.fixture(scope="session")
+def broker(java, tmp_path_factory):
+    port = free_port()
+    with running_broker(port, tmp_path_factory.mktemp("kafka")):
+        yield f"127.0.0.1:{port}"
+
+
+@pytest.fixture
+def cluster(broker):
+    """The shared broker, with topics of the test's own."""
+    return Cluster(broker, prefix=f"t{uuid.uuid4().hex[:8]}.", partitions=2)

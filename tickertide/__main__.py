@@ -1,0 +1,3 @@
+from tickertide.cli.main import main
+
+main()

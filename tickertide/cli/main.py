@@ -1,0 +1,95 @@
+"""The `tickertide` command: its subcommands, where settings come from, and how errors are shown."""
+
+import logging
+import os
+import sys
+import tomllib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tickertide.cli import kafka
+from tickertide.cli.options import expand_groups
+from tickertide.errors import InputError, TickertideError
+
+
+def _group(summary: str, **commands: Callable[..., None]) -> typer.Typer:
+    group = typer.Typer(
+        help=summary, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    for name, command in commands.items():
+        group.command(name)(expand_groups(command))
+    return group
+
+
+app = _group(
+    "A real-time stock signal engine. Every option can also come from a TICKERTIDE_* variable or --config.",
+    kafka=kafka.kafka,
+)
+
+
+def _commands(group: Any) -> Iterator[Any]:
+    for command in group.commands.values():
+        yield from _commands(command) if hasattr(command, "commands") else [command]
+
+
+def _options(command: Any) -> dict[str, Any]:
+    """A command's options by their setting names: `--web-port` is `web_port`."""
+    return {one.opts[0][2:].replace("-", "_"): one for one in command.params if one.opts[0].startswith("--")}
+
+
+def _defaults(command: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    if hasattr(command, "commands"):
+        return {name: _defaults(child, settings) for name, child in command.commands.items()}
+    defaults = {}
+    for name, option in _options(command).items():
+        if name in settings:
+            values = settings[name] if isinstance(settings[name], list) else [settings[name]]
+            texts = [str(value) for value in values]
+            defaults[option.name] = texts if option.multiple else ",".join(texts)
+    return defaults
+
+
+@app.callback()
+def _configure(
+    context: typer.Context,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", envvar="TICKERTIDE_CONFIG", help="A TOML file of settings by option name."
+        ),
+    ] = None,
+) -> None:
+    known = set()
+    for command in _commands(context.command):
+        for name, option in _options(command).items():
+            option.envvar = option.envvar or f"TICKERTIDE_{name.upper()}"
+            known.add(name)
+    if config:
+        try:
+            written = tomllib.loads(config.read_text(encoding="utf-8-sig"))
+        except ValueError as error:
+            raise InputError(f"{config} is not TOML: {error}") from None
+        settings = {name.replace("-", "_"): value for name, value in written.items()}
+        if unknown := sorted(settings.keys() - known):
+            raise InputError(f"{config}: no option is called {unknown[0]}")
+        context.default_map = _defaults(context.command, settings)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("tickertide").setLevel(logging.INFO)
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry; we report the outcome
+    try:
+        app()
+    except TickertideError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(message: str) -> None:
+    plain = "".join(one if one.isprintable() else ascii(one)[1:-1] for one in message)
+    sys.exit(f"tickertide: {plain}")

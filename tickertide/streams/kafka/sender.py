@@ -1,0 +1,85 @@
+"""Sends records in whole batches, in order, and returns only once Kafka has them."""
+
+import asyncio
+import zlib
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.producer.message_accumulator import BatchBuilder
+
+from tickertide.settings import Cluster
+from tickertide.streams.kafka.connection import client_options, patiently
+from tickertide.streams.kafka.topics import ensure_topics
+
+Keyed = tuple[bytes | None, bytes | None]
+_BATCH_BYTES = 900_000
+_RECORD_OVERHEAD = 24
+
+
+class Sender:
+    """Topics go by their names without the prefix. An outage is waited for."""
+
+    def __init__(self, cluster: Cluster, partitions: dict[str, int], producer: AIOKafkaProducer) -> None:
+        self.partitions = partitions
+        self._cluster = cluster
+        self._producer = producer
+        self._turns: defaultdict[tuple[str, int], asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    def partition_of(self, topic: str, key: bytes | None) -> int:
+        """CRC-32 of the key, as librdkafka and kcat do."""
+        return zlib.crc32(key or b"") % self.partitions[topic]
+
+    async def send(self, topic: str, records: Iterable[Keyed]) -> None:
+        """Send (key, value) pairs; those with the same key stay in order."""
+        routed = defaultdict(list)
+        for record in records:
+            routed[self.partition_of(topic, record[0])].append(record)
+        await asyncio.gather(*(self.send_to(topic, number, part) for number, part in routed.items()))
+
+    async def send_to(self, topic: str, partition: int, records: Sequence[Keyed]) -> list[int]:
+        """Send to one partition, and return the first offset of each batch that this took."""
+        offsets = []
+        # One batch at a time: if a batch expired while its successor got through, order would break.
+        async with self._turns[topic, partition]:
+            for batch in _batches(records):
+                offsets.append(await self._deliver(self._cluster.topic(topic), partition, batch))
+        return offsets
+
+    async def _deliver(self, topic: str, partition: int, records: Sequence[Keyed]) -> int:
+        async def attempt() -> int:
+            builder: BatchBuilder = self._producer.create_batch()
+            for key, value in records:
+                appended = builder.append(key=key, value=value, timestamp=None)
+                assert appended, "_batches keeps a batch under the producer's size"
+            return (await (await self._producer.send_batch(builder, topic, partition=partition))).offset
+
+        return await patiently(attempt, f"records for {topic}")
+
+
+def _batches(records: Sequence[Keyed]) -> Iterable[Sequence[Keyed]]:
+    start = size = 0
+    for index, (key, value) in enumerate(records):
+        length = len(key or b"") + len(value or b"") + _RECORD_OVERHEAD
+        if size and size + length > _BATCH_BYTES:
+            yield records[start:index]
+            start, size = index, 0
+        size += length
+    if size:
+        yield records[start:]
+
+
+@asynccontextmanager
+async def sending(cluster: Cluster) -> AsyncIterator[Sender]:
+    """Connect, create the topics that are missing, and yield a Sender."""
+    partitions = await ensure_topics(cluster)
+    producer = AIOKafkaProducer(
+        **client_options(cluster), enable_idempotence=True, max_batch_size=_BATCH_BYTES + 50_000
+    )
+    try:
+        await patiently(producer.start, "a connection")
+        yield Sender(cluster, partitions, producer)
+    finally:
+        # Every send was awaited, so only abandoned ones could hold this up.
+        await asyncio.wait([asyncio.ensure_future(producer.stop())], timeout=5)
