@@ -1,0 +1,1 @@
+"""Users' files of posts, news and bars, read into the topics' records."""

@@ -1,0 +1,140 @@
+"""Reads and checks all the input files, and hands their records back in time order from a file on disk."""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from itertools import starmap
+from typing import NamedTuple
+
+from tickertide.errors import InputError, RecordError
+from tickertide.operators.decoding import Post, Quote, decode
+from tickertide.operators.trading_days import calendar
+from tickertide.records import SOURCES, Reject, Source, reject
+from tickertide.streams.files.documents import Document, find_documents
+from tickertide.streams.files.formats import FIELDS, read_document
+from tickertide.streams.files.inputs import Ambiguous, Inputs
+from tickertide.streams.files.price_tables import symbol_in_name
+
+log = logging.getLogger(__name__)
+
+_HOPELESS = 20  # rejects, in a file with no valid record
+_TABLES = """
+    PRAGMA journal_mode = OFF; PRAGMA temp_store = FILE; PRAGMA page_size = 16384; PRAGMA cache_size = -16384;
+    CREATE TABLE records (source, day, time, key, value, origin);
+    CREATE TABLE rejects (origin, reason, record);
+"""
+# Files are read in a fixed order, so rowid puts a revised bar last whatever the order of the paths.
+_IN_ORDER = """
+    SELECT source, day, time, CAST(key AS BLOB), value, origin FROM records
+    ORDER BY day, time, source, key, CASE WHEN source != 'bars' THEN value END, rowid
+"""
+
+
+class Record(NamedTuple):
+    """`value` is the topic's JSON and has passed `decode`. `key` is a post's id or a bar's symbol."""
+
+    source: Source
+    day: int
+    time: int
+    key: bytes
+    value: bytes
+    origin: str
+
+
+class History:
+    """`total` counts the valid records and `rejected` the others."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self.total: int
+        self.rejected: int = database.execute("SELECT count(*) FROM rejects").fetchone()[0]
+        self.first_post_day: int | None
+        self.last_day: int | None
+        self.total, self.first_post_day, self.last_day = database.execute(
+            "SELECT count(*), min(CASE WHEN source != 'bars' THEN day END), max(day) FROM records"
+        ).fetchone()
+
+    def rejects(self) -> Iterator[Reject]:
+        for origin, reason, record in self._database.execute("SELECT * FROM rejects ORDER BY rowid"):
+            yield Reject(origin=origin, reason=reason, record=record)
+
+    def chunks(self, size: int) -> Iterator[list[Record]]:
+        """All valid records by day and time."""
+        cursor = self._database.execute(_IN_ORDER)
+        while rows := cursor.fetchmany(size):
+            yield list(starmap(Record, rows))
+
+
+@contextmanager
+def open_history(inputs: Inputs, progress: Callable[[str, int, int], None]) -> Iterator[History]:
+    """Everything has been read when this yields. A file that is unusable as a whole raises InputError."""
+    if not (inputs.tweets or inputs.news or inputs.bars):
+        raise InputError("there is nothing to read: give --tweets, --news or --bars")
+    if unknown := inputs.columns.keys() - FIELDS:
+        raise InputError(
+            f"--column: no field is called {min(unknown)}; there are {', '.join(sorted(FIELDS))}"
+        )
+    # With no name, SQLite keeps the database in a temporary file that not even a crash leaves behind.
+    with closing(sqlite3.connect("", check_same_thread=False)) as database:
+        try:
+            database.executescript(_TABLES)
+            _load(database, inputs, progress)
+            history = History(database)
+            if not history.total:
+                first = next(history.rejects(), None)
+                cause = f"{first.origin}: {first.reason}" if first else "the files are empty"
+                raise InputError(f"the input holds no usable record: {cause}")
+            yield history
+        except sqlite3.OperationalError as error:
+            raise InputError(f"cannot sort the input on disk ({error}): point TMPDIR to more room") from None
+
+
+def _load(database: sqlite3.Connection, inputs: Inputs, progress: Callable[[str, int, int], None]) -> None:
+    now, day_of, count = time.time_ns() // 1000, calendar().day_of, 0
+
+    def checked(document: Document, source: Source, options: Inputs) -> Iterator[tuple[object, ...]]:
+        nonlocal count
+        before, rejected, first, ambiguous = count, 0, "", ""
+        for line, raw, problem in read_document(document, source, options):
+            origin = f"{document.name}:{line}"
+            if problem is None:
+                try:
+                    record = decode(source, raw, now)
+                    if isinstance(record, Post):
+                        yield source, day_of(record.time), record.time, record.id, raw, origin
+                    elif isinstance(record, Quote):
+                        yield source, record.day, record.time, record.symbol, raw, origin
+                    else:
+                        continue
+                    count += 1
+                    if not count % 4096:
+                        progress("reading", count, 0)
+                    continue
+                except RecordError as error:
+                    problem = error
+            reason = "record is not UTF-8" if isinstance(problem, UnicodeError) else str(problem)
+            bad = reject(origin, reason.encode(errors="replace").decode(), raw)
+            database.execute("INSERT INTO rejects VALUES (?, ?, ?)", (origin, bad.reason, bad.record))
+            rejected, first = rejected + 1, first or f"{origin}: {bad.reason}"
+            if isinstance(problem, Ambiguous):
+                ambiguous = ambiguous or f"{origin}: {bad.reason}"
+        if count == before and ambiguous:
+            raise InputError(ambiguous)
+        if count == before and rejected >= _HOPELESS:
+            raise InputError(f"{first}; none of the file's {rejected:,} records is usable as --{source}")
+
+    with ExitStack() as stack:
+        found = {source: find_documents(getattr(inputs, source), stack) for source in SOURCES}
+        for source, documents in found.items():
+            before = count
+            for document in documents:
+                # Among several files, --bars-symbol is only for those whose names do not give one.
+                named = inputs.symbol and len(documents) > 1 and symbol_in_name(document.name)
+                rows = checked(document, source, replace(inputs, symbol=None) if named else inputs)
+                database.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", rows)
+            if documents and count == before and len(documents) < sum(map(len, found.values())):
+                log.warning("--%s holds no usable record", source)
+    database.commit()
