@@ -4,11 +4,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
+from tickertide.kernels import lstm
 from tickertide.kernels.lstm import Lstm, fold_table
 
 VOCABULARY = 50
@@ -17,14 +19,14 @@ VOCABULARY = 50
 class Pair:
     """An `nn.LSTM` in float64 and the same weights in the kernel."""
 
-    def __init__(self, hidden, scale=2.0, device="cpu"):
+    def __init__(self, hidden, scale=2.0):
         torch.manual_seed(hidden)
         self.embedding = scale * torch.randn(VOCABULARY, 24, dtype=torch.float64)
         self.reference = torch.nn.LSTM(24, hidden).double().requires_grad_(False)
         self.reference.weight_hh_l0 *= 2
         weight_ih, weight_hh, bias_ih, bias_hh = (p.numpy() for p in self.reference.parameters())
         table = fold_table(self.embedding.numpy(), weight_ih, bias_ih, bias_hh)
-        self.kernel = Lstm(table, weight_hh.astype(np.float32), device)
+        self.kernel = Lstm(table, weight_hh.astype(np.float32))
 
     def expected(self, tokens, offsets, reverse=False):
         step = -1 if reverse else 1
@@ -113,6 +115,38 @@ def test_unusable_weights_are_refused():
         Lstm(np.zeros((5, 80), np.float32), np.zeros((80, 20), np.float32))
     with pytest.raises(ValueError, match="NaN"):
         Lstm(np.full((5, 64), np.nan, np.float32), np.zeros((64, 16), np.float32))
+
+
+def in_triton(device, hidden, method, *arguments):
+    from tickertide.kernels.lstm_triton import TritonScanner
+
+    with mock.patch.object(lstm, "_scanner", lambda table, weights, _: TritonScanner(table, weights, device)):
+        return getattr(Pair(hidden).kernel, method)(*arguments)
+
+
+@pytest.mark.parametrize(("hidden", "reverse"), [(16, True), (48, False), (64, True), (128, False)])
+def test_triton_states_equal_pytorchs(with_triton, hidden, reverse):
+    tokens, offsets = ragged([0, 1, 25, *np.random.default_rng(6).integers(0, 9, 17), 0])
+    states = with_triton(in_triton, hidden, "states", tokens, offsets, reverse)
+    np.testing.assert_allclose(states, Pair(hidden).expected(tokens, offsets, reverse), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_triton_side_states_equal_the_cpus(with_triton, reverse):
+    tokens, offsets = ragged(np.random.default_rng(7).integers(0, 12, 20))
+    arguments = tokens, offsets, np.random.default_rng(8).random(len(tokens)) < 0.4, reverse
+    states = with_triton(in_triton, 32, "side_states", *arguments)
+    np.testing.assert_allclose(states, Pair(32).kernel.side_states(*arguments), atol=1e-5, rtol=0)
+
+
+def test_triton_states_are_bit_identical_whatever_the_batch(with_triton):
+    tokens, offsets = ragged([4, *[6] * 18])
+    whole = with_triton(in_triton, 32, "states", tokens, offsets)
+    np.testing.assert_array_equal(with_triton(in_triton, 32, "states", tokens[:4], offsets[:2]), whole[:4])
+
+
+def test_triton_gives_no_states_for_no_tokens(with_triton):
+    assert with_triton(in_triton, 16, "states", *ragged([0, 0])).shape == (0, 16)
 
 
 ON_AN_OLDER_PROCESSOR = """

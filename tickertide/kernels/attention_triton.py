@@ -20,7 +20,7 @@ from tickertide.kernels.attention_state import AttentionState, Readout
 FOLD_TILE = {"BLOCK_R": 32, "BLOCK_N": 32, "BLOCK_K": 32}
 MERGE_TILE = {"BLOCK_P": 16}
 READOUT_TILE = {"BLOCK_R": 16, "BLOCK_N": 64, "BLOCK_K": 32}
-LAUNCH = {"num_warps": 4, "num_stages": 2}
+LAUNCH = {"num_warps": 4, "num_stages": 2, "enable_fp_fusion": True}
 
 _PROGRAMS = 528  # enough to fill a large GPU
 _SPAN = 2048  # the most tweets that are summed in float32

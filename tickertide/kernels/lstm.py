@@ -79,8 +79,11 @@ class Lstm:
 
 
 def _scanner(table: np.ndarray, recurrent: np.ndarray, device: str) -> _Scanner:
-    from tickertide.kernels.lstm_cpu import CpuScanner
+    """Imports late, so that the CPU needs no torch."""
+    if device == "cpu":
+        from tickertide.kernels.lstm_cpu import CpuScanner
 
-    if device != "cpu":
-        raise ValueError(f"no LSTM kernel for device {device!r}")
-    return CpuScanner(table, recurrent)
+        return CpuScanner(table, recurrent)
+    from tickertide.kernels.lstm_triton import TritonScanner
+
+    return TritonScanner(table, recurrent, device)
