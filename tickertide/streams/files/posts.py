@@ -20,16 +20,27 @@ Id = str | int | None
 SPELLINGS: dict[Source, tables.Spellings] = {
     "tweets": {
         **tables.TIME_SPELLINGS,
-        "id": "idstr tweetid postid messageid statusid id".split(),
-        "text": "fulltext text tweettext tweet body rawcontent content message post original".split(),
-        "author": "authorid userid author username screenname user handle writer".split(),
+        "id": ["idstr", "tweetid", "postid", "messageid", "statusid", "id"],
+        "text": [
+            "fulltext",
+            "text",
+            "tweettext",
+            "tweet",
+            "body",
+            "rawcontent",
+            "content",
+            "message",
+            "post",
+            "original",
+        ],
+        "author": ["authorid", "userid", "author", "username", "screenname", "user", "handle", "writer"],
     },
     "news": {
         **tables.TIME_SPELLINGS,
-        "id": "articleid newsid guid uuid id".split(),
-        "headline": "headline title articletitle headlines text".split(),
-        "summary": "summary description abstract snippet teaser".split(),
-        "symbols": "symbols tickers symbol ticker stocks stock stocksymbol related".split(),
+        "id": ["articleid", "newsid", "guid", "uuid", "id"],
+        "headline": ["headline", "title", "articletitle", "headlines", "text"],
+        "summary": ["summary", "description", "abstract", "snippet", "teaser"],
+        "symbols": ["symbols", "tickers", "symbol", "ticker", "stocks", "stock", "stocksymbol", "related"],
     },
 }
 _ROUNDED_ID = re.compile(r"\d[.,]?\d*[eE]\+\d+")  # a spreadsheet's 1.9E+18 stands for many ids

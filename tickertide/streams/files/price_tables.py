@@ -27,16 +27,16 @@ Interval = Literal["1d", "1m"]
 
 SPELLINGS: tables.Spellings = {
     **tables.TIME_SPELLINGS,
-    "symbol": "symbol ticker tickersymbol stock sym tic code instrument name".split(),
-    "interval": "interval timeframe per".split(),
-    "open": "open openprice opening o".split(),
-    "high": "high highprice h".split(),
-    "low": "low lowprice l".split(),
-    "close": "close closelast closeprice closing last lastprice c price".split(),
-    "adj_close": "adjclose adjustedclose closeadj closeadjusted".split(),
-    "volume": "volume vol totalvolume v".split(),
-    "split": "split stocksplits splits splitfactor splitcoefficient splitratio".split(),
-    "dividend": "dividend dividends dividendamount divcash exdividend".split(),
+    "symbol": ["symbol", "ticker", "tickersymbol", "stock", "sym", "tic", "code", "instrument", "name"],
+    "interval": ["interval", "timeframe", "per"],
+    "open": ["open", "openprice", "opening", "o"],
+    "high": ["high", "highprice", "h"],
+    "low": ["low", "lowprice", "l"],
+    "close": ["close", "closelast", "closeprice", "closing", "last", "lastprice", "c", "price"],
+    "adj_close": ["adjclose", "adjustedclose", "closeadj", "closeadjusted"],
+    "volume": ["volume", "vol", "totalvolume", "v"],
+    "split": ["split", "stocksplits", "splits", "splitfactor", "splitcoefficient", "splitratio"],
+    "dividend": ["dividend", "dividends", "dividendamount", "divcash", "exdividend"],
 }
 _PRICES = ("open", "high", "low", "close")
 _NUMBERS = (*_PRICES, "adj_close", "volume", "split", "dividend")

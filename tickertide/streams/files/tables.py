@@ -18,11 +18,35 @@ Spellings = Mapping[str, Sequence[str]]  # each field's headers, the most tellin
 
 LINE_BYTES = 16 << 20
 TIME_SPELLINGS: Spellings = {
-    "time": (
-        "datetime timestamp createdat publishedat published publishedutc publishedon publishdate pubdate "
-        "timepublished postedat postdate created createdutc timestamputc datetimeutc dateutc windowstart "
-        "tsevent date tradedate tradingday day time gmttime ts t"
-    ).split(),
+    "time": [
+        "datetime",
+        "timestamp",
+        "createdat",
+        "publishedat",
+        "published",
+        "publishedutc",
+        "publishedon",
+        "publishdate",
+        "pubdate",
+        "timepublished",
+        "postedat",
+        "postdate",
+        "created",
+        "createdutc",
+        "timestamputc",
+        "datetimeutc",
+        "dateutc",
+        "windowstart",
+        "tsevent",
+        "date",
+        "tradedate",
+        "tradingday",
+        "day",
+        "time",
+        "gmttime",
+        "ts",
+        "t",
+    ],
     "clock": ["time"],
 }
 _DELIMITERS = ",;\t|"
