@@ -1,0 +1,168 @@
+"""Trains the one-pass tagger on its curriculum."""
+
+import logging
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from tickertide.models.folder import ModelFolder
+from tickertide.models.sentence_encoder import MINILM, wording
+from tickertide.models.tagger import VECTOR_SIZE, Tagger
+from tickertide.models.tagger_layout import lay_out
+from tickertide.models.tagger_network import Logits, TaggerNetwork
+from tickertide.models.tagger_tokens import WORD, Tokenizer, learn_pieces
+from tickertide.training.curriculum import Curriculum
+from tickertide.training.fine_tuning import half_precision
+from tickertide.training.labelled_sets import LabelledSet
+from tickertide.training.lessons import Lesson
+from tickertide.training.scores import numeral_scores, sentiment_scores
+from tickertide.training.teaching import Answers, meanings, word_feelings
+
+log = logging.getLogger(__name__)
+
+_FEELING_SIZE = 16
+
+
+@dataclass(frozen=True)
+class TaggerRecipe:
+    sentence_encoder: str = MINILM
+    vocabulary: int = 16_000
+    width: int = 128
+    hidden: int = 128
+    epochs: int = 6
+    rate: float = 4e-3
+    batch_posts: int = 96
+    dropout: float = 0.15
+    word_dropout: float = 0.04
+    unattached_weight: float = 1.5
+    seed: int = 0
+    device: str = "cpu"
+
+
+def distil(
+    curriculum: Curriculum,
+    sets: Sequence[LabelledSet],
+    teachers: ModelFolder,
+    answers: Answers,
+    recipe: TaggerRecipe,
+) -> tuple[TaggerNetwork, Tokenizer]:
+    torch.manual_seed(recipe.seed)
+    rng = np.random.default_rng(recipe.seed)
+    tokenizer = Tokenizer(learn_pieces((lesson.post for lesson in curriculum.epoch(0)), recipe.vocabulary))
+    network = TaggerNetwork(len(tokenizer.kinds), recipe.width, recipe.hidden, recipe.dropout)
+    _prime(network, tokenizer, curriculum, teachers, answers, recipe)
+    network.to(recipe.device)
+    tables = [network.embedding.weight, network.bag.weight]
+    layers = [weight for weight in network.parameters() if not any(weight is table for table in tables)]
+    # Decay would wipe out what the pretrained models said of the rare words.
+    groups = [{"params": tables, "weight_decay": 0.0}, {"params": layers, "weight_decay": 0.05}]
+    optimizer = torch.optim.AdamW(groups, fused=True)
+
+    for epoch in range(recipe.epochs):
+        network.train()
+        batches = _batches(
+            curriculum.epoch(recipe.seed * 1000 + epoch + 1), tokenizer, recipe.batch_posts, rng
+        )
+        total = 0.0
+        for step, batch in enumerate(batches):
+            done = (epoch + (step + 1) / len(batches)) / recipe.epochs
+            for group in optimizer.param_groups:
+                group["lr"] = recipe.rate * min(done / 0.03, 1 - done + 1e-3)
+            tokens = tokenizer([lesson.post for lesson in batch])
+            dropped = (tokenizer.kinds[tokens.ids] == WORD) & (
+                rng.random(len(tokens.ids)) < recipe.word_dropout
+            )
+            ids = torch.from_numpy(np.where(dropped, 0, tokens.ids)).view(len(batch), -1).to(recipe.device)
+            with half_precision(recipe.device):
+                logits = network(ids, lay_out(tokens, tokenizer.kinds))
+            loss = sum(_losses(logits, batch, recipe), torch.zeros(())) / recipe.batch_posts
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(layers, 1.0, foreach=True)
+            optimizer.step()
+            optimizer.zero_grad()
+            total += loss.item()
+        scores = _tuning_scores(network, tokenizer, sets)
+        log.info(f"epoch {epoch + 1}/{recipe.epochs}: loss {total / len(batches):.3f}; {scores}")
+    return network, tokenizer
+
+
+def _prime(
+    network: TaggerNetwork,
+    tokenizer: Tokenizer,
+    curriculum: Curriculum,
+    teachers: ModelFolder,
+    answers: Answers,
+    recipe: TaggerRecipe,
+) -> None:
+    """Give real posts their target vectors, and tokens their first vectors, both by PCA."""
+    real = curriculum.labelled + curriculum.unlabelled
+    sentences = meanings([wording(lesson.post) for lesson in real], recipe.sentence_encoder, answers)
+    axes = _principal_axes(sentences, VECTOR_SIZE)  # not centred, which would change the cosines
+    for lesson, vector in zip(real, sentences @ axes, strict=True):
+        lesson.vector[:] = vector / np.linalg.norm(vector)
+
+    spellings = tokenizer.spellings()
+    words = meanings(spellings, recipe.sentence_encoder, answers)
+    embedding = _reduced(words, recipe.width)
+    if "sentiment" in teachers.parts:
+        feelings = word_feelings(spellings, teachers.part("sentiment"), answers)
+        embedding[:, -_FEELING_SIZE:] = _reduced(feelings, _FEELING_SIZE)
+    network.embedding.weight.data = torch.from_numpy(0.4 * embedding)
+    network.bag.weight.data = torch.from_numpy(8 * (words - words.mean(0)) @ axes)
+
+
+def _principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
+    """[columns, count], padded with zeros if the rows have fewer columns than that."""
+    axes = np.linalg.eigh(rows.T @ rows)[1][:, ::-1][:, :count]
+    return np.pad(axes, ((0, 0), (0, count - axes.shape[1])))
+
+
+def _reduced(rows: np.ndarray, count: int) -> np.ndarray:
+    centred = rows - rows.mean(0)
+    reduced = centred @ _principal_axes(centred, count)
+    return reduced / reduced.std()
+
+
+def _batches(
+    lessons: list[Lesson], tokenizer: Tokenizer, size: int, rng: np.random.Generator
+) -> list[list[Lesson]]:
+    lengths = np.diff(tokenizer([lesson.post for lesson in lessons]).offsets).tolist()
+    by_length: dict[int, list[Lesson]] = defaultdict(list)
+    for index in rng.permutation(len(lessons)):
+        by_length[lengths[index]].append(lessons[index])
+    batches = [alike[at : at + size] for alike in by_length.values() for at in range(0, len(alike), size)]
+    return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def _losses(logits: Logits, batch: list[Lesson], recipe: TaggerRecipe) -> Iterator[torch.Tensor]:
+    def joined(rows: list[np.ndarray]) -> torch.Tensor:
+        return torch.from_numpy(np.concatenate(rows)).to(recipe.device)
+
+    def surprise(scores: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+        return -(wanted * scores.float().log_softmax(1)).sum()
+
+    yield surprise(logits.texts, joined([lesson.text[None] for lesson in batch]))
+    # Ten stocks in a list are one fact, not ten.
+    yield surprise(logits.mentions, joined([one.mentions / max(len(one.mentions) / 2, 1) for one in batch]))
+    pairs = joined([lesson.pairs.reshape(-1, 2) for lesson in batch])
+    pairs[:, 0] *= recipe.unattached_weight
+    yield surprise(functional.pad(logits.pairs[:, None], (1, 0)), pairs)
+    yield surprise(logits.categories, joined([lesson.categories for lesson in batch]))
+    vectors = joined([lesson.vector[None] for lesson in batch])
+    yield 2 * (vectors * (vectors - logits.vectors)).sum()
+
+
+def _tuning_scores(network: TaggerNetwork, tokenizer: Tokenizer, sets: Sequence[LabelledSet]) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        network.save(Path(folder), tokenizer)
+        tagger = Tagger(Path(folder))
+    scorers = (sentiment_scores, numeral_scores)
+    return "; ".join(
+        str(score) for s in sets for scorer in scorers for score in scorer(tagger, s.name, s.tuning)
+    )

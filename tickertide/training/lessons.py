@@ -1,0 +1,127 @@
+"""What the one-pass tagger learns from: posts with target distributions, from labels or from teachers."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tickertide.models.posts import CATEGORIES, SENTIMENTS, Post, cut
+from tickertide.models.spans import Span
+from tickertide.models.tagger import VECTOR_SIZE
+from tickertide.training.examples import Example, as_post
+from tickertide.training.scores import NEGATIVE, POSITIVE
+
+_MIXED = (0.28, 0.44, 0.28)  # the whole of a text that is for one stock and against another
+_JOINTS = (" ", ". ", ", ", " while ", " but ", "; ", "\n", ", but ", " and ", " - ")
+
+
+@dataclass
+class Lesson:
+    """A row's sum is its weight in the loss, so a row of zeros teaches nothing."""
+
+    post: Post
+    text: np.ndarray  # [3]
+    mentions: np.ndarray  # [mentions, 3]
+    pairs: np.ndarray  # [mentions, figures, 2]: not attached, attached
+    categories: np.ndarray  # [figures, len(CATEGORIES)]
+    vector: np.ndarray  # [VECTOR_SIZE]
+
+    @classmethod
+    def blank(cls, post: Post) -> "Lesson":
+        mentions, figures, kinds = len(post.symbols), len(post.figures), len(SENTIMENTS)
+        shapes = (
+            (kinds,),
+            (mentions, kinds),
+            (mentions, figures, 2),
+            (figures, len(CATEGORIES)),
+            (VECTOR_SIZE,),
+        )
+        return cls(post, *(np.zeros(shape, np.float32) for shape in shapes))
+
+    def take_labels(self, example: Example) -> "Lesson":
+        """Labels overrule whatever a teacher said."""
+        symbols = self.post.symbols
+        if example.sentiment is not None:
+            _certain(self.text, example.sentiment)
+        for symbol, label in example.mentions.items():
+            _certain(self.mentions[symbols.index(symbol)], label)
+        if example.sentiment is None and {POSITIVE, NEGATIVE} <= set(example.mentions.values()):
+            self.text[:] = _MIXED
+        for (symbol, figure), attached in example.attached.items():
+            if symbol in symbols and figure >= 0:
+                _certain(self.pairs[symbols.index(symbol), figure], int(attached))
+        for figure, category in example.categories.items():
+            _certain(self.categories[figure], category)
+        return self
+
+
+def _certain(row: np.ndarray, label: int) -> None:
+    row[:] = 0
+    row[label] = 1
+
+
+def with_a_stock(lesson: Lesson, rng: random.Random) -> Lesson:
+    """A text that names no stock, with a cashtag put before or behind it, says the same of that stock."""
+    text = lesson.post.text
+    if rng.random() < 0.7:
+        post = as_post("$X" + rng.choice((" ", " ", " - ", ": ")) + text, [Span(0, 2, "X")])
+    else:
+        post = as_post(text + " $X", [Span(len(text) + 1, len(text) + 3, "X")])
+    named = Lesson.blank(post)
+    named.text[:] = named.mentions[:] = lesson.text
+    return named
+
+
+def spliced(left: Lesson, right: Lesson, rng: random.Random) -> Lesson:
+    """Two real posts as one, in which each stock keeps its own post's sentiment."""
+    opening = left.post.text + rng.choice(_JOINTS)
+    shift = len(opening)
+    moved = [Span(span.start + shift, span.end + shift, span.symbol + "'") for span in right.post.spans]
+    joined = Lesson.blank(as_post(opening + right.post.text, [*left.post.spans, *moved]))
+    joined.mentions[:] = np.concatenate([left.mentions, right.mentions])
+    if {left.mentions.argmax(), right.mentions.argmax()} == {POSITIVE, NEGATIVE}:
+        joined.text[:] = _MIXED
+    return joined
+
+
+def can_splice(lesson: Lesson) -> bool:
+    """A short post that opens with its only stock, so that where it starts is clear."""
+    post = lesson.post
+    short = 10 < len(post.text) < 75
+    return (
+        short
+        and len(post.spans) == 1
+        and post.spans[0].start == 0 < post.spans[0].end
+        and lesson.mentions.any()
+    )
+
+
+def scrambled(post: Post, others: Sequence[Post], rng: random.Random) -> Post:
+    """A new text near a labelled one, for a teacher to judge: crossed with another, cropped, or reworded."""
+    words, other = _words(post), _words(rng.choice(others))
+    kind = rng.random()
+    if kind < 0.45:
+        share = rng.uniform(0.3, 0.7)
+        words = words[: max(int(len(words) * share), 1)] + other[int(len(other) * share) :]
+    elif kind < 0.7:
+        length = max(int(len(words) * rng.uniform(0.35, 0.75)), 3)
+        start = rng.randint(0, max(len(words) - length, 0))
+        words = words[start : start + length]
+    else:
+        words = [
+            rng.choice(_words(rng.choice(others)) or [word]) if rng.random() < 0.2 else word for word in words
+        ]
+    text, spans = "", []
+    for word in words[:32]:
+        if isinstance(word, Span):
+            spans.append(Span(len(text), len(text) + 2, word.symbol))
+        text += "$X " if isinstance(word, Span) else word + " "
+    return as_post(text.rstrip(), spans)
+
+
+def _words(post: Post) -> list[str | Span]:
+    words: list[str | Span] = []
+    for part in cut(post, at_figures=False):
+        words += part.split() if isinstance(part, str) else [part] if isinstance(part, Span) else []
+    return words

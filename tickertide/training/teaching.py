@@ -1,0 +1,112 @@
+"""Asks the full-size models about posts, and keeps their answers on disk for the next run."""
+
+import logging
+import random
+import sqlite3
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+import xxhash
+
+from tickertide.errors import InputError
+from tickertide.models.posts import CATEGORIES, SENTIMENTS, Post
+from tickertide.models.sentence_encoder import SentenceEncoder
+from tickertide.models.spans import Span
+from tickertide.models.teachers import NumeralTeacher, SentimentTeacher
+from tickertide.training.fine_tuning import half_precision
+from tickertide.training.lessons import Lesson
+
+log = logging.getLogger(__name__)
+
+_CHUNK = 2000
+_PAIRS_A_POST = 2  # each costs a pass
+_TEMPERATURE = 1.5  # a fine-tuned transformer is surer than it is right
+
+
+class Answers:
+    """Float32 rows by teacher and question, in SQLite. With no path they last for this run."""
+
+    def __init__(self, path: Path | None, device: str) -> None:
+        self.device = device
+        try:
+            self._store = sqlite3.connect(path or ":memory:")
+            self._store.execute("create table if not exists answers (question blob primary key, answer blob)")
+        except sqlite3.Error as error:
+            raise InputError(f"{path} cannot keep the teachers' answers: {error}") from None
+
+    def ask(self, teacher: str, questions: Sequence, answer: Callable[[list], Sequence]) -> list[np.ndarray]:
+        keys = [xxhash.xxh128_digest(ascii((teacher, question)).encode()) for question in questions]
+        unknown = list({key: q for key, q in zip(keys, questions, strict=True) if not self._row(key)}.items())
+        for start in range(0, len(unknown), _CHUNK):
+            chunk = unknown[start : start + _CHUNK]
+            with half_precision(self.device), torch.no_grad(), self._store:
+                rows = (np.asarray(row, np.float32).tobytes() for row in answer([q for _, q in chunk]))
+                self._store.executemany(
+                    "insert into answers values (?, ?)", zip(dict(chunk), rows, strict=True)
+                )
+            log.info(f"{teacher}: {start + len(chunk):,} of {len(unknown):,}")
+        return [np.frombuffer(self._row(key)[0], np.float32) for key in keys]
+
+    def _row(self, key: bytes) -> tuple[bytes]:
+        return self._store.execute("select answer from answers where question = ?", (key,)).fetchone()
+
+
+def teach_sentiment(lessons: Sequence[Lesson], part: Path, answers: Answers) -> None:
+    teacher = cache(lambda: SentimentTeacher.load(part, answers.device))
+
+    def answer(posts: list[Post]) -> list[torch.Tensor]:
+        return teacher().logits([teacher().encode(post) for post in posts])
+
+    rows = answers.ask(_name(part), [lesson.post for lesson in lessons], answer)
+    for lesson, logits in zip(lessons, rows, strict=True):
+        chances = _softened(logits.reshape(-1, len(SENTIMENTS)))
+        lesson.text[:], lesson.mentions[:] = chances[0], chances[1:]
+
+
+def teach_numerals(lessons: Sequence[Lesson], part: Path, answers: Answers) -> None:
+    """Every figure's category, and the attachment of a few pairs. Each post has a stock and a figure."""
+    teacher = cache(lambda: NumeralTeacher.load(part, answers.device))
+
+    def answer(asked: list[tuple[Post, tuple[str, int]]]) -> list[torch.Tensor]:
+        return teacher().logits([next(teacher().encode(post, [pair])) for post, pair in asked])
+
+    questions = []
+    for lesson in lessons:
+        pairs = [(symbol, at) for symbol in lesson.post.symbols for at in range(len(lesson.post.figures))]
+        chosen = random.Random(ascii(lesson.post.text)).sample(pairs, min(_PAIRS_A_POST, len(pairs)))
+        questions += [(lesson, pair, len(chosen)) for pair in chosen]
+    rows = answers.ask(_name(part), [(lesson.post, pair) for lesson, pair, _ in questions], answer)
+    for (lesson, (symbol, figure), passes), row in zip(questions, rows, strict=True):
+        logits = row.reshape(-1, 1 + len(CATEGORIES))
+        lesson.pairs[lesson.post.symbols.index(symbol), figure] = _softened(np.array([0, logits[0, 0]]))
+        lesson.categories += _softened(logits[1:, 1:], temperature=1) / passes
+
+
+def word_feelings(words: Sequence[str], part: Path, answers: Answers) -> np.ndarray:
+    """The sentiment model's state [words, hidden] on "$X word": a start for the rarer words."""
+    teacher = cache(lambda: SentimentTeacher.load(part, answers.device))
+
+    def answer(chunk: list[str]) -> np.ndarray:
+        passes = [teacher().encode(Post(f" {word}", [Span(0, 0, "X")], [])) for word in chunk]
+        batches = (passes[at : at + 250] for at in range(0, len(passes), 250))
+        return torch.cat([teacher().states(batch)[1::2] for batch in batches]).cpu().numpy()
+
+    return np.stack(answers.ask(_name(part) + " on words", words, answer))
+
+
+def meanings(texts: Sequence[str], source: str, answers: Answers) -> np.ndarray:
+    encoder = cache(lambda: SentenceEncoder(source, answers.device))
+    return np.stack(answers.ask(source, texts, lambda chunk: list(encoder()(chunk))))
+
+
+def _softened(logits: np.ndarray, temperature: float = _TEMPERATURE) -> np.ndarray:
+    odds = np.exp((logits - logits.max(-1, keepdims=True)) / temperature)
+    return odds / odds.sum(-1, keepdims=True)
+
+
+def _name(part: Path) -> str:
+    """The head is trained with the encoder, so its hash tells one teacher from another."""
+    return f"{part.name} {xxhash.xxh32_hexdigest((part / 'head.safetensors').read_bytes())}"
