@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tickertide.cli import kafka
+from tickertide.cli import feed, kafka
 from tickertide.cli.options import expand_groups
 from tickertide.errors import InputError, TickertideError
 
@@ -27,6 +27,12 @@ def _group(summary: str, **commands: Callable[..., None]) -> typer.Typer:
 app = _group(
     "A real-time stock signal engine. Every option can also come from a TICKERTIDE_* variable or --config.",
     kafka=kafka.kafka,
+)
+app.add_typer(
+    _group(
+        "A live source to the input topics.", alpaca=feed.alpaca, bluesky=feed.bluesky, x=feed.x, rss=feed.rss
+    ),
+    name="feed",
 )
 
 

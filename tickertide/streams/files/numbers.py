@@ -10,11 +10,12 @@ from tickertide.streams.files.inputs import Ambiguous, DecimalMark
 _ABSENT = frozenset(("", "null", "none", "nan", "na", "n/a", "#n/a", "-", "--"))
 _DECORATION = re.compile(r"US\$|USD|[$\s'\u2019]")
 _SCALES = {"K": 1e3, "M": 1e6, "B": 1e9}
+_MARKS: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
 _FORMS: dict[DecimalMark, re.Pattern[str]] = {
     mark: re.compile(
         rf"([-+]?(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|\d*)(?:[{point}]\d*)?(?:[eE][-+]?\d+)?)([KMB]?)"
     )
-    for mark, point, group in (("point", ".", ","), ("comma", ",", "."))
+    for mark, (point, group) in _MARKS.items()
 }
 _TO_PLAIN = {"point": str.maketrans("", "", ","), "comma": str.maketrans(",", ".", ".")}
 _DECISIVE_CELLS = 25

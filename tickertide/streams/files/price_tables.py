@@ -142,9 +142,9 @@ def _layout(
                 raise InputError(
                     f"{table.name} does not name its stock: set --bars-symbol, or rename it, such as ACME.csv"
                 )
-        # yfinance's history() lists splits and dividends beside prices that already reflect them.
-        if "split" in columns and plain(table.header[columns["split"]]) == "stocksplits":
-            columns.setdefault("adj_close", columns["close"])
+        # When yfinance leaves out Adj Close, the prices hold the dividends that it lists beside them.
+        if "adj_close" not in columns and "stocksplits" in map(plain, table.header):
+            columns.pop("dividend", None)
         stocks[ticker] = columns
     return table, stocks
 
