@@ -8,8 +8,6 @@ import torch
 from tickertide.models.posts import Post, clean, cut
 from tickertide.models.teachers import like_lengths, load_pretrained
 
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-
 
 def wording(post: Post) -> str:
     """What is compared: the text without its links, and with the one word "stock" for every stock."""
@@ -18,7 +16,7 @@ def wording(post: Post) -> str:
 
 
 class SentenceEncoder:
-    def __init__(self, source: str = MINILM, device: str = "cpu") -> None:
+    def __init__(self, source: str, device: str = "cpu") -> None:
         self._tokenizer, encoder = load_pretrained(source)
         self._encoder = encoder.to(device).eval()
 

@@ -159,7 +159,7 @@ class NumeralTeacher(Teacher):
             nn.init.normal_(embeddings.weight[-added:], std=spread)
         self._markers = self.tokenizer.convert_tokens_to_ids([NUMERAL_MARKER, STOCK_MARKER])
 
-    def encode(self, post: Post, pairs: Sequence[tuple[str | None, int]]) -> Iterator[Pass]:
+    def encode(self, post: Post, pairs: Sequence[tuple[str, int]]) -> Iterator[Pass]:
         """A pass for each (symbol, figure's index). It reads the pair, then every figure."""
         parts = [(part, self._ids(self._spelling(post, part))) for part in cut(post)]
         for symbol, target in pairs:
@@ -179,9 +179,7 @@ class NumeralTeacher(Teacher):
     def attachments(self, posts: Sequence[Post]) -> Attachments:
         pairs: list[float] = []
         categories = [np.empty((0, len(CATEGORIES)), np.float32)]
-        wanted = [
-            [(s, f) for s in post.symbols or [None] for f in range(len(post.figures))] for post in posts
-        ]
+        wanted = [[(s, f) for s in post.symbols or [""] for f in range(len(post.figures))] for post in posts]
         passes = [
             one for post, its in zip(posts, wanted, strict=True) if its for one in self.encode(post, its)
         ]

@@ -1,26 +1,21 @@
 """Gathers the tagger's lessons: labelled sets, posts that the teachers judge, and invented posts."""
 
 import random
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from typing import NamedTuple
 
 from tickertide.models.folder import ModelFolder
 from tickertide.models.posts import Post
-from tickertide.training.examples import fingerprint, in_test_fifth
+from tickertide.training.examples import fingerprint
 from tickertide.training.labelled_sets import LabelledSet
 from tickertide.training.lessons import Lesson, can_splice, scrambled, spliced, with_a_stock
 from tickertide.training.numerals import merged
 from tickertide.training.phrases import invent_levels, invent_opinions
 from tickertide.training.teaching import Answers, teach_numerals, teach_sentiment
 
-_DIGITS = re.compile(r"\d+")
-_LONGEST = 300  # characters of an unlabelled post
 
-
-@dataclass(frozen=True)
-class Amounts:
+class Amounts(NamedTuple):
     """Posts that the teachers judge, and posts made up afresh for each epoch."""
 
     tweets: int = 24_000
@@ -53,28 +48,6 @@ class Curriculum:
                 spliced(rng.choice(halves), rng.choice(halves), rng) for _ in range(self.amounts.spliced)
             ]
         return self.labelled + again + self.unlabelled + self.scrambled + made_up
-
-
-def fresh_posts(
-    posts: Iterable[Post], sets: Sequence[LabelledSet], count: int, held_out: bool = False
-) -> list[Post]:
-    """A fixed sample with no labelled set's text, and one post only of a bot that varies just its numbers.
-
-    A fifth of all texts is never taught, and `held_out` draws from that fifth instead.
-    """
-    known = {
-        fingerprint(e.post.text)
-        for labelled in sets
-        for e in labelled.train + labelled.tuning + labelled.test
-    }
-    distinct: dict[int, Post] = {}
-    for post in posts:
-        if len(post.text) <= _LONGEST and fingerprint(post.text) not in known:
-            distinct.setdefault(fingerprint(_DIGITS.sub("", post.text)), post)
-    ordered = (distinct[key] for key in sorted(distinct))
-    # Long ticker lists are common and all alike.
-    varied = (post for post in ordered if len(post.spans) <= 4 or fingerprint(post.text) % 7 == 0)
-    return list(islice((post for post in varied if in_test_fifth(post.text) == held_out), count))
 
 
 def gather(

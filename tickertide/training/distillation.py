@@ -12,7 +12,7 @@ import torch
 from torch.nn import functional
 
 from tickertide.models.folder import ModelFolder
-from tickertide.models.sentence_encoder import MINILM, wording
+from tickertide.models.sentence_encoder import wording
 from tickertide.models.tagger import VECTOR_SIZE, Tagger
 from tickertide.models.tagger_layout import lay_out
 from tickertide.models.tagger_network import Logits, TaggerNetwork
@@ -31,7 +31,7 @@ _FEELING_SIZE = 16
 
 @dataclass(frozen=True)
 class TaggerRecipe:
-    sentence_encoder: str = MINILM
+    sentence_encoder: str
     vocabulary: int = 16_000
     width: int = 128
     hidden: int = 128

@@ -10,8 +10,8 @@ import msgspec
 from tickertide.errors import InputError
 from tickertide.models.posts import CATEGORIES, SENTIMENTS, Post
 from tickertide.models.spans import Span
-from tickertide.streams.tables import read_table, read_text
 from tickertide.training.examples import Example, as_post, fingerprint, in_test_fifth, in_tuning_slice
+from tickertide.training.label_files import read_bytes, read_table
 from tickertide.training.own_labels import read_own_labels, sentiment_of, whole_text_example, with_cashtags
 
 _DECISION = re.compile(r"""['"](.+?)['"]: ['"](positive|neutral|negative)['"](?:, |})""")
@@ -64,9 +64,9 @@ def _phrasebank(folder: Path) -> Split:
 
     def sentences(name: str) -> dict[str, int]:
         path = folder / name
-        lines = enumerate(read_text(path, "latin-1").split("\n"), 1)
-        pairs = [(number, *line.rpartition("@")) for number, line in lines if line.strip()]
-        return {text: sentiment_of(label, f"{path}:{number}") for number, text, _, label in pairs}
+        lines = enumerate(re.split("\r\n?|\n", read_bytes(path).decode("latin-1")), 1)
+        pairs = [(number, line.rpartition("@")) for number, line in lines if line.strip()]
+        return {text: sentiment_of(label, f"{path}:{number}") for number, (text, _, label) in pairs}
 
     unanimous = sentences("Sentences_AllAgree.txt")
     train, test = _fifth([Example(as_post(text, []), label) for text, label in unanimous.items()])
@@ -186,7 +186,7 @@ def _symbol_at(post: Post, cashtag: str) -> str:
 
 def _json(path: Path, kind: type) -> list:
     try:
-        return msgspec.json.decode(read_text(path), type=kind)
+        return msgspec.json.decode(read_bytes(path), type=kind)
     except msgspec.DecodeError as error:
         raise InputError(f"{path} is not the published file: {error}") from None
 

@@ -93,7 +93,7 @@ def can_splice(lesson: Lesson) -> bool:
         short
         and len(post.spans) == 1
         and post.spans[0].start == 0 < post.spans[0].end
-        and lesson.mentions.any()
+        and bool(lesson.mentions.any())
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch.nn import functional
 
+from tickertide.errors import InputError
 from tickertide.models.posts import CATEGORIES
 from tickertide.models.teachers import NumeralTeacher, Pass, Settings
 from tickertide.training.examples import Example, fingerprint
@@ -42,14 +43,17 @@ def train_numerals(sets: Sequence[LabelledSet], recipe: NumeralRecipe) -> Numera
     for example, most in public + invented:
         post = example.post
         found = [(symbol, at) for symbol, at in example.attached if symbol in post.symbols and at >= 0]
-        pairs: list[tuple[str | None, int]] = [*rng.sample(found, min(most or len(found), len(found)))]
+        pairs = rng.sample(found, min(most or len(found), len(found)))
         if not pairs and example.categories:
             pairs = [(rng.choice(post.symbols or [""]), rng.choice(list(example.categories)))]
         passes += teacher.encode(post, pairs)
         categories = [example.categories.get(at, -1) for at in range(len(post.figures))]
         for symbol, at in pairs:
-            attached = example.attached.get((symbol or "", at))
+            attached = example.attached.get((symbol, at))
             labels.append([-1 if attached is None else _UNATTACHED + attached, *categories])
+
+    if not passes:
+        raise InputError("no set has numeral labels left to train on: give one more with --data")
 
     # The paper's class weights: the inverse of each class's share.
     counts = [max(sum(row[0] == label for row in labels), 1) for label in (_UNATTACHED, _ATTACHED)]

@@ -7,8 +7,8 @@ from tickertide.errors import InputError, RecordError
 from tickertide.models.posts import CATEGORIES, SENTIMENTS, Post
 from tickertide.operators.mentions import MentionFinder
 from tickertide.records import canonical_symbol
-from tickertide.streams.tables import read_table
 from tickertide.training.examples import Example, as_post
+from tickertide.training.label_files import read_table
 
 _FINDER = MentionFinder()
 _SYNONYMS = {"bullish": "positive", "bearish": "negative"}

@@ -75,7 +75,9 @@ class _Draft:
         post = as_post(self.text, self.spans)
         leanings = {SENTIMENTS[label] for label in self.mentions.values()}
         leanings = leanings - {"neutral"} or leanings
-        example = Example(post, SENTIMENTS.index(*leanings) if len(leanings) == 1 else None, self.mentions)
+        example = Example(
+            post, SENTIMENTS.index(min(leanings)) if len(leanings) == 1 else None, self.mentions
+        )
         for index, figure in enumerate(post.figures):
             for where, category, owners in self.numerals:
                 if figure.digits_start in where:

@@ -8,8 +8,8 @@ import xxhash
 
 from tickertide.errors import InputError
 from tickertide.models.posts import SENTIMENTS
-from tickertide.streams.tables import read_table
 from tickertide.training.examples import Example
+from tickertide.training.label_files import read_table
 from tickertide.training.own_labels import sentiment_of
 from tickertide.training.scores import SentimentModel
 

@@ -3,7 +3,7 @@
 import logging
 import random
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -37,7 +37,7 @@ class Answers:
         except sqlite3.Error as error:
             raise InputError(f"{path} cannot keep the teachers' answers: {error}") from None
 
-    def ask(self, teacher: str, questions: Sequence, answer: Callable[[list], Sequence]) -> list[np.ndarray]:
+    def ask(self, teacher: str, questions: Sequence, answer: Callable[[list], Iterable]) -> list[np.ndarray]:
         keys = [xxhash.xxh128_digest(ascii((teacher, question)).encode()) for question in questions]
         unknown = list({key: q for key, q in zip(keys, questions, strict=True) if not self._row(key)}.items())
         for start in range(0, len(unknown), _CHUNK):
@@ -99,7 +99,7 @@ def word_feelings(words: Sequence[str], part: Path, answers: Answers) -> np.ndar
 
 def meanings(texts: Sequence[str], source: str, answers: Answers) -> np.ndarray:
     encoder = cache(lambda: SentenceEncoder(source, answers.device))
-    return np.stack(answers.ask(source, texts, lambda chunk: list(encoder()(chunk))))
+    return np.stack(answers.ask(source, texts, lambda chunk: encoder()(chunk)))
 
 
 def _softened(logits: np.ndarray, temperature: float = _TEMPERATURE) -> np.ndarray:
