@@ -43,7 +43,7 @@ SPELLINGS: dict[Source, tables.Spellings] = {
         "symbols": ["symbols", "tickers", "symbol", "ticker", "stocks", "stock", "stocksymbol", "related"],
     },
 }
-_ROUNDED_ID = re.compile(r"\d[.,]?\d*[eE]\+\d+")  # a spreadsheet's 1.9E+18 stands for many ids
+_ROUNDED_ID = re.compile(r"\d[.,]?\d*[eE]\+\d+|\d{16,}[.,]0+")  # 1.9E+18 stands for many ids
 _NOTICES = frozenset(
     ("mark", "delete", "limit", "scrub_geo", "status_withheld", "disconnect", "warning", "meta")
 )
@@ -122,11 +122,11 @@ def split_posts(raw: bytes) -> list[Written | bytes]:
 def to_record(post: Written | bytes, source: Source, times: Times = _OWN_TIMES) -> bytes:
     if isinstance(post, bytes):
         post = _parse(post)
-    stamp = post.time or post.created_at
-    time = times.instant(str(stamp or post.timestamp or post.date or ""))
     text = post.whole_text() if source == "tweets" else post.title if post.headline is None else post.headline
     if text is None:
         raise RecordError(f"{'text' if source == 'tweets' else 'headline'} is missing")
+    stamp = post.time or post.created_at
+    time = times.instant(str(stamp or post.timestamp or post.date or ""))
     user = post.author_id or post.user or post.author
     author = user.id_str or user.id if isinstance(user, _User) else user
     # An edit has a new id. Under its first one, it counts as the same post.

@@ -109,7 +109,10 @@ def symbol_in_name(name: str) -> str | None:
     # D and M are stocks too, as ALL and DATA are in capitals.
     leading = words[0].isalpha() and (len(words[0]) == 1 or (words[0].isupper() and len(words) == 1))
     kept = [word for at, word in enumerate(words) if (leading and not at) or not _FILLER.fullmatch(word)]
-    if len(kept) == 1 and re.fullmatch(r"\^?[A-Za-z]{1,5}([.-][A-Za-z]{1,2})?", kept[0]):
+    # apple.csv and Ford.csv name companies. Only Stooq writes long tickers in lower case.
+    longest = 5 if re.search(r"[._]us[._]", path.name) else 4
+    ticker = rf"\^?([A-Z]{{1,5}}|[a-z]{{1,{longest}}})([.-][A-Za-z]{{1,2}})?"
+    if len(kept) == 1 and re.fullmatch(ticker, kept[0]):
         return kept[0]
     folder = re.fullmatch(r"(?:(?:symbol|ticker)=)?([A-Z]{1,5}(?:[.-][A-Z])?)", path.parent.name)
     return folder[1] if folder and not kept else None
@@ -136,9 +139,10 @@ def _layout(
         for field in ("time", *_PRICES):
             if field not in columns:
                 raise InputError(f"{table.name}: no column is named {field}: set --column {field}=HEADER")
-        if "symbol" not in columns:
+        # A column called "name" may hold the company's, so it is the last resort.
+        if "symbol" not in columns or plain(table.header[columns["symbol"]]) == "name":
             ticker = ticker or inputs.symbol or symbol_in_name(table.name) or ""
-            if not ticker:
+            if not ticker and "symbol" not in columns:
                 raise InputError(
                     f"{table.name} does not name its stock: set --bars-symbol, or rename it, such as ACME.csv"
                 )

@@ -114,7 +114,7 @@ def open_table(document: Document, head: bytes, spellings: Spellings, required: 
     """The header is the first row that names the `required` fields. `head` is the file's start."""
 
     def missing(cells: list[str]) -> list[str]:
-        names = {plain(part) for cell in cells for part in (cell, *_levels(cell))}
+        names = {plain(part) for cell in cells if "\0" not in cell for part in (cell, *_levels(cell))}
         return [field for field in required if names.isdisjoint(spellings[field])]
 
     fewest = list(required)

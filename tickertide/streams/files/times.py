@@ -58,7 +58,7 @@ class Times:
         try:
             if len(text) == 30 and text[19:26] == " +0000 " and text[4:7] in _MONTHS:  # Twitter's v1.1
                 return datetime.fromisoformat(f"{text[26:]}-{_MONTHS[text[4:7]]}-{text[8:10]}T{text[11:19]}Z")
-            if text[4:5] == "-":
+            if text[4:5] == "-" and text[13:14] != ".":
                 try:
                     return date.fromisoformat(text) if len(text) == 10 else datetime.fromisoformat(text)
                 except ValueError:
@@ -86,7 +86,7 @@ class Times:
             return _spelled_out(text)
         else:
             raise ValueError(text)
-        clock = found[4].strip("T ;,")
+        clock = re.sub(r"^(\d\d?)\.(\d\d)", r"\1:\2", found[4].lstrip("T ;,"))  # 10.30 is 10:30
         if not clock:
             return day
         with suppress(ValueError):
