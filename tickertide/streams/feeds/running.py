@@ -74,6 +74,7 @@ async def linking(
         where = f"{cluster.broker} {cluster.prefix}" if to.kafka else to.folder and to.folder.resolve()
         tag = xxhash.xxh32_hexdigest(os.fsencode(str(where)))
         stem = (to.data_dir or user_state_path("tickertide")) / f"{name}-{tag}"
+        log.info("%s: writing to %s", name, f"Kafka at {cluster.broker}" if to.kafka else to.folder)
         yield Link(name, http, Outlet(name, sender, to.folder, metrics), metrics, stem, secrets)
 
 
