@@ -22,8 +22,7 @@ CONTEXT = 64
 _REACH = 512  # characters that are read on each side of a span
 _WORD_CHARACTERS = 32
 _CACHED_WORDS = 200_000
-_LINKS = ("http:", "https:", "www.")
-_HANDLE = re.compile(r"\W?(@\w+)")
+_HANDLE = re.compile(r"\W?(@\d*[a-z_]\w*)")  # "@48" is a price
 
 # These stand in a list of words for a span and for a text's end. No real word holds a space.
 _SPAN_WORD, _END_WORD = " span", " end"
@@ -68,7 +67,15 @@ def plain_words(text: str, spans: Sequence[Span]) -> Iterator[str]:
     """What a vocabulary is learned from: the handles, and the words that SentencePiece will be given."""
     words: list[str] = []
     words_around(text, spans, words)
-    return (_plain(word) for word in words if word != _SPAN_WORD and not word.startswith(_LINKS))
+    return (_plain(word) for word in words if word != _SPAN_WORD and not _is_link(word))
+
+
+def is_handle(plain: str) -> bool:
+    return plain.startswith("@") and _HANDLE.match(plain) is not None
+
+
+def _is_link(word: str) -> bool:
+    return "://" in word or word.startswith("www.")
 
 
 def _plain(word: str) -> str:
@@ -85,14 +92,14 @@ class _WordTokens(dict[str, bytes]):
         self._link = array("i", [LINK]).tobytes()
 
     def __missing__(self, word: str) -> bytes:
-        if word.startswith(_LINKS):
+        if _is_link(word):
             return self._link
         if len(word) > _WORD_CHARACTERS:
             return self[word[:_WORD_CHARACTERS]]
         plain = _plain(word)
         if word in (_SPAN_WORD, _END_WORD):
             tokens = [_SPAN if word == _SPAN_WORD else _END]
-        elif plain.startswith("@") and _HANDLE.match(plain):
+        elif is_handle(plain):
             tokens = [self._whole.get(plain, OTHER_HANDLE)]
         else:
             tokens = [

@@ -15,31 +15,27 @@ from safetensors.numpy import save
 from sentencepiece import SentencePieceTrainer
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from tickertide.errors import InputError
 from tickertide.models.embedder import NAMES, PIECES, WEIGHTS, Names
-from tickertide.models.masking import Passes, Tokenizer, masked_passes, plain_words
+from tickertide.models.masking import Passes, Tokenizer, is_handle, masked_passes, plain_words
 from tickertide.models.spans import Span
 
 FEWEST_TWEETS = 200
+HELD_OUT = 0.05
 
+# Chosen on ACL18's validation period.
+VOCABULARY = 6000  # SentencePiece's
+WHOLE_NAMES = 2000  # symbols and handles with a token of their own
+WIDTH, HIDDEN = 128, 64
+EPOCHS, BATCH = 7, 256
+LEARNING_RATE, WEIGHT_DECAY = 0.03, 0.1
+TOKEN_DROPOUT, INPUT_DROPOUT, OUTPUT_DROPOUT = 0.1, 0.4, 0.1
 
-@dataclass(frozen=True)
-class Recipe:
-    pieces: int = 6000
-    whole: int = 2000  # symbols and handles with a token of their own
-    width: int = 64  # of a token's embedding
-    hidden: int = 64
-    epochs: int = 8
-    steps: int = 8000  # at most, so that a long history still trains in minutes
-    batch: int = 256
-    learning_rate: float = 0.01
-    weight_decay: float = 0.1
-    token_dropout: float = 0.1
-    input_dropout: float = 0.2
-    output_dropout: float = 0.2
-    held_out: float = 0.05
-    refit: float = 0.0
+# A long history is sampled, so that it still trains in minutes.
+_STEPS_AN_EPOCH = 800
+_DISTINCT_WORDS = 200_000
 
 
 @dataclass(frozen=True)
@@ -51,21 +47,20 @@ class _Mentions:
 
 
 class _Network(nn.Module):
-    def __init__(self, vocabulary: int, stocks: int, recipe: Recipe) -> None:
+    def __init__(self, vocabulary: int, stocks: int) -> None:
         super().__init__()
-        self.recipe = recipe
-        self.tokens = nn.Embedding(vocabulary, recipe.width)
-        self.directions = nn.ModuleList(nn.LSTM(recipe.width, recipe.hidden) for _ in range(2))
-        self.stocks = nn.Parameter(0.05 * torch.randn(stocks, 2 * recipe.hidden))
+        self.tokens = nn.Embedding(vocabulary, WIDTH)
+        self.directions = nn.ModuleList(nn.LSTM(WIDTH, HIDDEN) for _ in range(2))
+        self.stocks = nn.Parameter(0.05 * torch.randn(stocks, 2 * HIDDEN))
         nn.init.normal_(self.tokens.weight, std=0.1)
-        for lstm in self.directions:  # start by remembering
-            nn.init.constant_(lstm.get_parameter("bias_ih_l0")[recipe.hidden : 2 * recipe.hidden], 2.0)
+        for lstm in self.directions:  # the forget gates start open
+            nn.init.constant_(lstm.get_parameter("bias_ih_l0")[HIDDEN : 2 * HIDDEN], 3.0)
 
     def forward(self, mentions: _Mentions, chosen: np.ndarray) -> Tensor:
         """Equation 6's logits [chosen, S]."""
         pairs = zip(self.directions, mentions.directions, strict=True)
         embeddings = torch.cat([self._last_states(lstm, passes, chosen) for lstm, passes in pairs], 1)
-        return functional.dropout(embeddings, self.recipe.output_dropout, self.training) @ self.stocks.T
+        return functional.dropout(embeddings, OUTPUT_DROPOUT, self.training) @ self.stocks.T
 
     def _last_states(self, lstm: nn.Module, passes: Passes, chosen: np.ndarray) -> Tensor:
         """Padded runs of similar length: on the CPU, several times as fast as a packed sequence."""
@@ -79,12 +74,8 @@ class _Network(nn.Module):
         tokens = passes.tokens[np.concatenate([block.ravel() for block in places])]
         inputs = self.tokens(torch.from_numpy(tokens).to(self.stocks.device))
         if self.training:
-            inputs = inputs * (torch.rand_like(inputs[:, :1]) >= self.recipe.token_dropout)
-            inputs = (
-                inputs
-                * (torch.rand_like(inputs) >= self.recipe.input_dropout)
-                / (1 - self.recipe.input_dropout)
-            )
+            inputs = inputs * (torch.rand_like(inputs[:, :1]) >= TOKEN_DROPOUT)
+            inputs = inputs * (torch.rand_like(inputs) >= INPUT_DROPOUT) / (1 - INPUT_DROPOUT)
         states = [
             lstm(padded.view(*block.shape, -1))[0][lengths[run] - 1, np.arange(len(run))]
             for run, block, padded in zip(runs, places, inputs.split([b.size for b in places]), strict=True)
@@ -101,17 +92,17 @@ def train_embedder(
     seed: int,
     device: str,
     progress: Callable[[str, int, int], None],
-    recipe: Recipe = Recipe(),
 ) -> dict[str, float]:
     """Learn `symbols` from distinct `texts` in time order, and write the embedder's files to `folder`.
 
-    Returns figures on the latest tweets, which choose the epoch.
+    The latest tweets choose the epoch and are not trained on. Returns, for their `mentions`, the `loss`,
+    `top1`, and the share of the `commonest` stock, with the chosen `epoch`.
     """
     labels = {symbol: label for label, symbol in enumerate(symbols)}
     targets = [list(dict.fromkeys(span.symbol for span in found if span.symbol in labels)) for found in spans]
     _require_enough(targets, symbols)
     progress("Learning the vocabulary", 0, 1)
-    pieces, whole = _learn_vocabulary(texts, spans, recipe)
+    pieces, whole = learn_vocabulary(texts, spans)
     progress("Learning the vocabulary", 1, 1)
 
     tokenizer = Tokenizer(pieces, whole)
@@ -120,9 +111,9 @@ def train_embedder(
         (masked_passes(batch, backward=False, share=False), masked_passes(batch, backward=True, share=False)),
         torch.tensor([labels[symbol] for named in targets for symbol in named], device=device),
     )
-    cut = int(batch.target_counts[: round(len(batch.ends) * (1 - recipe.held_out))].sum())
+    cut = int(batch.target_counts[: round(len(batch.ends) * (1 - HELD_OUT))].sum())
     torch.manual_seed(seed)
-    network = _Network(tokenizer.size, len(symbols), recipe).to(device)
+    network = _Network(tokenizer.size, len(symbols)).to(device)
     figures = _fit(network, mentions, cut, np.random.default_rng(seed), progress)
 
     weights = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
@@ -149,31 +140,31 @@ def _require_enough(targets: list[list[str]], symbols: Sequence[str]) -> None:
         )
 
 
-def _learn_vocabulary(
-    texts: Sequence[str], spans: Sequence[Sequence[Span]], recipe: Recipe
-) -> tuple[bytes, list[str]]:
+def learn_vocabulary(texts: Sequence[str], spans: Sequence[Sequence[Span]]) -> tuple[bytes, list[str]]:
     """The SentencePiece model, and the commonest symbols and handles."""
     words = Counter(
         word for text, found in zip(texts, spans, strict=True) for word in plain_words(text, found)
     )
     names = Counter(span.symbol for found in spans for span in found)
-    names.update({word: words.pop(word) for word in list(words) if word.startswith("@")})
+    names.update({word: words.pop(word) for word in list(words) if is_handle(word)})
     if not words:
         raise InputError("the tweets hold only cashtags, links and handles: training needs some words")
     model = io.BytesIO()
     SentencePieceTrainer.train(
-        sentence_iterator=(f"{word}\t{count}".encode(errors="replace") for word, count in words.items()),
+        sentence_iterator=(
+            f"{word}\t{count}".encode(errors="replace") for word, count in words.most_common(_DISTINCT_WORDS)
+        ),
         input_format="tsv",
         model_writer=model,
         model_type="bpe",
-        vocab_size=recipe.pieces,
+        vocab_size=VOCABULARY,
         hard_vocab_limit=False,
         bos_id=-1,
         eos_id=-1,
         num_threads=1,
         minloglevel=2,
     )
-    return model.getvalue(), [name for name, count in names.most_common(recipe.whole) if count >= 5]
+    return model.getvalue(), [name for name, count in names.most_common(WHOLE_NAMES) if count >= 5]
 
 
 def _fit(
@@ -184,34 +175,36 @@ def _fit(
     progress: Callable[[str, int, int], None],
 ) -> dict[str, float]:
     """Train on the mentions before `cut`, and leave `network` at the epoch that does best on the rest."""
-    recipe, held_out = network.recipe, np.arange(cut, len(mentions.labels))
-    size = min(recipe.batch, max(16, cut // 32))
-    steps = min(math.ceil(cut / size), recipe.steps // recipe.epochs)
-    total = steps * recipe.epochs
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay, fused=True)
+    held_out = np.arange(cut, len(mentions.labels))
+    size = min(BATCH, max(16, cut // 32))
+    steps = min(math.ceil(cut / size), _STEPS_AN_EPOCH)
+    total = steps * EPOCHS
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    # What is scored and kept is an average over about an epoch, which is free of the steps' noise.
+    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(1 - 1 / steps))
     best, kept = {"loss": math.inf}, network.state_dict()
-    for epoch in range(recipe.epochs):
-        network.train()
+    for epoch in range(EPOCHS):
         order = random.permutation(cut)
         for step in range(steps):
             done = epoch * steps + step
-            optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(
-                1 - done / total, 30 * (done + 1) / total
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(
+                1 - 0.5 * done / total, 30 * (done + 1) / total
             )
             chosen = order[step * size : (step + 1) * size]
             optimiser.zero_grad()
             functional.cross_entropy(network(mentions, chosen), mentions.labels[chosen]).backward()
             optimiser.step()
+            average.update_parameters(network)
             progress("Training the tweet embedder", done + 1, total)
-        figures = _score(network, mentions, held_out) | {"epoch": epoch + 1}
+        figures = _score(average, mentions, held_out) | {"epoch": epoch + 1}
         if figures["loss"] < best["loss"]:
-            best, kept = figures, copy.deepcopy(network.state_dict())
+            best, kept = figures, copy.deepcopy(average.module.state_dict())
     network.load_state_dict(kept)
     return best
 
 
 @torch.no_grad()
-def _score(network: _Network, mentions: _Mentions, chosen: np.ndarray) -> dict[str, float]:
+def _score(network: nn.Module, mentions: _Mentions, chosen: np.ndarray) -> dict[str, float]:
     network.eval()
     loss = right = 0.0
     for part in np.array_split(chosen, math.ceil(len(chosen) / 1024)):
