@@ -74,7 +74,7 @@ def train_sentiment(
         raise InputError(f"{review} exists and may hold corrections: move it, or choose another --review")
     review.parent.mkdir(parents=True, exist_ok=True)
     sets = sentiment.with_sentiment(load_sets(data))
-    usual = sentiment.SentimentRecipe()
+    usual = sentiment.PAPER
     recipe = sentiment.SentimentRecipe(
         pretrained or usual.pretrained,
         usual.step_one._replace(epochs=epochs or usual.step_one.epochs, seed=seed),
@@ -118,7 +118,7 @@ def train_numerals(
 
     base = _base(model, out)
     sets = load_sets(data)
-    usual = numerals.BERT_RUN if run == "bert" else numerals.NumeralRecipe()
+    usual = numerals.RUNS[run]
     recipe = replace(
         usual,
         pretrained=pretrained or usual.pretrained,

@@ -34,7 +34,7 @@ CATEGORIES = (
 )
 
 LINK = r"(?:[Hh][Tt][Tt][Pp][Ss]?:/|www\.|pic\.twitter\.com/|\b(?:[a-z0-9-]{1,30}\.){1,3}[a-z]{2,6}/)\S*"
-HANDLE = r"(?<!\w)@(?:[A-Za-z_]|\d+[A-Za-z]?\d*[A-Za-z_]{3})\w*"  # "@48" and "@48k" are prices
+HANDLE = r"(?<!\w)@(?:[A-Za-z_]|\d\w{0,11}[A-Za-z_]{3})\w*"  # "@48" and "@48k" are prices
 
 # Research sets of tweets write URL and AT_USER in their place.
 _LINK = re.compile(LINK + r"|\bURL\b")

@@ -19,7 +19,7 @@ _LONGEST = 24  # more characters than this are an id, not a quantity
 _DIGIT = re.compile(r"[0-9]")
 _WORD_WITH_DIGIT = re.compile(r"[0-9]\S*")
 _SPACE = re.compile(r"\s")
-_NO_NUMERALS = re.compile(rf"{LINK}|{HANDLE}|&#?\w{{1,8}};")
+_NO_NUMERALS = re.compile(rf"{LINK}|{HANDLE}|@[a-z][\w-]{{0,40}}\.[a-z]|&#?\w{{1,8}};")
 _NUMERAL = re.compile(
     r"""(?P<sign>(?<![\w%$.)+\-/])[-\u2212][$€£]?|(?<=[$€£])-)?
     (?P<digits>
@@ -28,13 +28,15 @@ _NUMERAL = re.compile(
     )
     (?:\ ?%|\ ?(?:percent|pct)\b
         |(?P<scale>
-            (?:[kbt]|mm?(?!\ (?:chart|candle|time|tf\b|bar)))
+            (?:[bt]|k(?!\ (?:filing|form|report))|mm?(?!\ (?:chart|candle|time|tf\b|bar)))
             |\ ?(?:thousand|[mb]illion|trillion|[mbt]n|[mb]ln|trl?n|[mb]il|lakh|crore)
         )(?![\w&])
     )?""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _RANGE_JOINTS = frozenset(("-", "-$", " - ", "\u2013", " to ", " to $"))
+_WIDEST_RANGE = 3  # "2 to 3 million" is a range, and "up 5 to 80 million" is not
+_YEAR = re.compile(r"(?:19|20)\d\d")
 
 
 def find_figures(text: str, spans: Sequence[Span]) -> list[Figure]:
@@ -78,7 +80,8 @@ def _append(figures: list[Figure], text: str, match: re.Match[str]) -> None:
     if exponent and figures:
         before = figures[-1]
         opens_range = before.end == before.digits_end and text[before.end : match.start()] in _RANGE_JOINTS
-        if opens_range and 0 < before.value < float(plain):
+        is_year = _YEAR.fullmatch(text, before.start, before.end)
+        if opens_range and not is_year and before.value < float(plain) <= _WIDEST_RANGE * before.value:
             figures[-1] = before._replace(value=float(f"{before.value:f}e{exponent}"))
     value = float(f"{plain}e{exponent}")
     figures.append(Figure(*match.span(), *match.span("digits"), -value if sign else value))

@@ -22,7 +22,7 @@ class Amounts(NamedTuple):
     news: int = 22_000
     scrambled: int = 30_000
     numerals: int = 7_000
-    opinions: int = 12_000
+    opinions: int = 16_000
     levels: int = 2_000
     spliced: int = 6_000
 

@@ -9,7 +9,7 @@ from tickertide.models.posts import Post, clean
 from tickertide.models.spans import Span
 from tickertide.operators.numerals import find_figures
 
-_NOT_WORDING = re.compile(r"^rt @user|\$[a-z][a-z._]*|[\W_]+")
+_NOT_WORDING = re.compile(r"^(?:rt @user\W*?)?\$[a-z][a-z._]*|^rt @user|[\W_]+")
 
 
 @dataclass
@@ -36,7 +36,7 @@ def as_post(text: str, spans: list[Span]) -> Post:
 
 
 def fingerprint(text: str) -> int:
-    """The same for texts that differ only in links, handles, cashtags, case, spacing or punctuation."""
+    """The same for texts that differ only in links, handles, an opening cashtag, case or punctuation."""
     lowered = clean(text).lower()
     return xxhash.xxh64_intdigest((_NOT_WORDING.sub("", lowered) or lowered).encode())
 

@@ -16,20 +16,22 @@ from tickertide.training.labelled_sets import LabelledSet
 from tickertide.training.phrases import invent_levels
 from tickertide.training.scores import numeral_scores
 
-_SCHEDULE = Schedule(epochs=3, rate=8e-5)
 _UNATTACHED, _ATTACHED = len(CATEGORIES), len(CATEGORIES) + 1  # labels after the categories'
 
 
 @dataclass(frozen=True)
 class NumeralRecipe:
-    pretrained: str = "FacebookAI/xlm-roberta-base"
+    pretrained: str
+    schedule: Schedule
     normalise: bool = False
-    schedule: Schedule = _SCHEDULE
     invented: int = 400
     device: str = "cpu"
 
 
-BERT_RUN = NumeralRecipe("google-bert/bert-base-uncased", normalise=True)
+RUNS = {
+    "xlm-roberta": NumeralRecipe("FacebookAI/xlm-roberta-base", Schedule(epochs=3, rate=8e-5)),
+    "bert": NumeralRecipe("google-bert/bert-base-uncased", Schedule(epochs=3, rate=8e-5), normalise=True),
+}
 
 
 def train_numerals(sets: Sequence[LabelledSet], recipe: NumeralRecipe) -> NumeralTeacher:

@@ -16,7 +16,12 @@ from tickertide.training.examples import Example, as_post
 
 _BOOK = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 _CHOICE = re.compile(r"\(([^()]*)\)")
+_WORD = re.compile(r"<(\w+)>")
 _SLOT = re.compile(r"\{(!?)(\w+)\}")
+_WITH_NUMERALS = {
+    kind: [phrase for phrase in phrases if any(slot in CATEGORIES for _, slot in _SLOT.findall(phrase))]
+    for kind, phrases in _BOOK["phrases"].items()
+}
 _STOCKS = {"up": "positive", "flat": "neutral", "down": "negative"}
 
 
@@ -32,10 +37,9 @@ class _Draft:
 
     def phrase(self, sentiment: str, numerals_only: bool = False) -> None:
         rng = self.rng
-        phrases = _BOOK["phrases"][sentiment]
-        if numerals_only:
-            phrases = [phrase for phrase in phrases if set(re.findall(r"\w+", phrase)) & set(CATEGORIES)]
-        template = self._choose(rng.choice(phrases))
+        template = self._choose(
+            rng.choice((_WITH_NUMERALS if numerals_only else _BOOK["phrases"])[sentiment])
+        )
         emoji = rng.choice(_BOOK["emoji"][sentiment]) * rng.choice((1, 1, 2, 3))
         if not numerals_only and rng.random() < 0.07:
             template = "{s} " + emoji
@@ -94,6 +98,7 @@ class _Draft:
         return symbol
 
     def _choose(self, template: str) -> str:
+        template = _WORD.sub(lambda name: f"({_BOOK['words'][name[1]]})", template)
         while _CHOICE.search(template):
             template = _CHOICE.sub(lambda choice: self.rng.choice(choice[1].split("|")), template)
         return template

@@ -20,17 +20,20 @@ from tickertide.training.scores import sentiment_scores
 
 log = logging.getLogger(__name__)
 
-_STEP_ONE, _STEP_TWO = Schedule(epochs=3, rate=5e-5), Schedule(epochs=2, rate=5e-5)
-
 
 @dataclass(frozen=True)
 class SentimentRecipe:
-    pretrained: str = "FacebookAI/roberta-base"
-    step_one: Schedule = _STEP_ONE
-    step_two: Schedule = _STEP_TWO
+    pretrained: str
+    step_one: Schedule
+    step_two: Schedule
     review_sample: int = 3000
     invented: int = 3500
     device: str = "cpu"
+
+
+PAPER = SentimentRecipe(
+    "FacebookAI/roberta-base", Schedule(epochs=3, rate=5e-5), Schedule(epochs=2, rate=5e-5)
+)
 
 
 def with_sentiment(sets: Sequence[LabelledSet]) -> list[LabelledSet]:

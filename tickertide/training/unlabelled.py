@@ -20,7 +20,7 @@ from tickertide.training.examples import as_post, fingerprint, in_test_fifth
 from tickertide.training.labelled_sets import LabelledSet
 
 _ANY_TIME = Inputs(timezone=UTC, time_of_day=time(12), date_order="mdy")  # only the text matters here
-_DIGITS = re.compile(r"\d+")
+_BLANKS = re.compile(r"\d+|\$[A-Za-z]+")
 _LONGEST = 300  # characters
 
 
@@ -51,7 +51,7 @@ def read_posts(paths: Sequence[Path], source: Source, finder: MentionFinder) -> 
 def fresh_posts(
     posts: Iterable[Post], sets: Sequence[LabelledSet], count: int, held_out: bool = False
 ) -> list[Post]:
-    """A fixed sample with no labelled set's text, and one post only of a bot that varies just its numbers.
+    """A fixed sample with no labelled set's text, and one post only of a bot that varies tickers and numbers.
 
     A fifth of all texts is never taught, and `held_out` draws from that fifth instead.
     """
@@ -59,7 +59,7 @@ def fresh_posts(
     distinct: dict[int, Post] = {}
     for post in posts:
         if len(post.text) <= _LONGEST and fingerprint(post.text) not in known:
-            distinct.setdefault(fingerprint(_DIGITS.sub("", post.text)), post)
+            distinct.setdefault(fingerprint(_BLANKS.sub("", post.text)), post)
     ordered = (distinct[key] for key in sorted(distinct))
     # Long ticker lists are common and all alike.
     varied = (post for post in ordered if len(post.spans) <= 4 or fingerprint(post.text) % 7 == 0)

@@ -1,0 +1,128 @@
+"""The three recipes from end to end, on a tiny transformer and invented labels."""
+
+import csv
+import json
+import re
+from dataclasses import replace
+
+import pytest
+import torch
+import transformers
+
+from tickertide.cli.text_models import evaluate_tagger, train_numerals, train_sentiment, train_tagger
+from tickertide.errors import InputError, ModelError
+from tickertide.models.folder import open_model
+from tickertide.models.teachers import WINDOW, NumeralTeacher, SentimentTeacher, Settings
+from tickertide.operators.mentions import MentionFinder
+from tickertide.operators.tagging import Tagging
+from tickertide.training import numerals, sentiment, teaching
+from tickertide.training.fine_tuning import Schedule
+from tickertide.training.own_labels import with_cashtags
+
+MOODS = {"soars": "positive", "reports": "neutral", "sinks": "negative"}
+FILLERS = [first + second for first in "bcdfghjk" for second in ("a", "e", "i", "o", "u", "y")]
+FAST = Schedule(epochs=12, rate=3e-3, head_rate=1e-2, frozen=0, batch_tokens=256)
+
+
+def tag(folder, text):
+    return Tagging(open_model(folder))([text], [MentionFinder().in_tweet(text)])[0][0]
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory):
+    work = tmp_path_factory.mktemp("text")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "$", "a", "b", "4", "9", "stop", "target"]
+    words += ["ticker", "number", *MOODS, *FILLERS]
+    transformers.BertTokenizer(vocab={word: at for at, word in enumerate(words)}).save_pretrained(
+        work / "tiny"
+    )
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).save_pretrained(
+        work / "tiny"
+    )
+    with (work / "mine.csv").open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["text", "label", "symbol", "numeral", "category"])
+        for filler in FILLERS:
+            writer.writerows([f"$A {word} {filler}", label] for word, label in MOODS.items())
+            writer.writerow([f"$A stop 4 {filler}", "", "A", "4", "stop_loss"])
+            writer.writerow([f"$A target 9 {filler}", "", "A", "9", "forecast"])
+    tweets = [{"id": f, "time": "2024-01-02T15:00:00Z", "text": f"{f} {f} $B sinks 9"} for f in FILLERS]
+    (work / "tweets.jsonl").write_text("\n".join(map(json.dumps, tweets)))
+    return work
+
+
+@pytest.fixture(scope="module")
+def full(work):
+    """Random weights need a faster schedule than pretrained ones."""
+    options = {"data": [str(work / "mine.csv")], "out": work / "full", "pretrained": str(work / "tiny")}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sentiment, "PAPER", replace(sentiment.PAPER, step_one=FAST, step_two=FAST))
+        patch.setitem(numerals.RUNS, "xlm-roberta", replace(numerals.RUNS["xlm-roberta"], schedule=FAST))
+        train_sentiment(**options, invented=0)
+        train_numerals(**options, invented=0)
+    return work / "full"
+
+
+def test_full_size_parts_learn_their_labels_and_take_over_tagging(full):
+    assert open_model(full).parts >= {"sentiment", "numerals", "tagger"}
+    assert (full.parent / "full-review.csv").read_text("utf-8-sig").startswith('"id","label"')
+    assert [tag(full, f"$B {word} ba").mentions[0].sentiment for word in MOODS] == list(MOODS.values())
+    assert [(n.value, n.category) for n in tag(full, "$A stop 4 ba").mentions[0].numerals] == [
+        (4, "stop_loss")
+    ]
+    assert tag(full, "$A soars") != tag(None, "$A soars")
+
+
+def test_full_size_parts_take_empty_and_overlong_texts(full):
+    assert tag(full, "").mentions == []
+    assert [m.symbol for m in tag(full, "$A " + "ba " * 2 * WINDOW + "$B stop 4").mentions] == ["A", "B"]
+
+
+def test_evaluation_scores_the_test_fifth(full, capsys):
+    evaluate_tagger([str(full.parent / "mine.csv")], full)
+    printed = capsys.readouterr().out
+    assert re.search(r"mine.csv, accuracy per stock +1.000", printed)
+    assert re.search(r"mine.csv, category accuracy +1.000", printed)
+
+
+def test_distillation_learns_and_a_rerun_asks_no_teacher(full, work, monkeypatch):
+    def distil(epochs):
+        train_tagger(
+            [str(work / "mine.csv")],
+            work / "fast",
+            full,
+            tweets=[work / "tweets.jsonl"],
+            answers=work / "answers",
+            encoder=str(work / "tiny"),
+            epochs=epochs,
+            scale=0.002,
+        )
+
+    distil(epochs=3)
+    assert not open_model(work / "fast").parts & {"sentiment", "numerals"}
+    assert [tag(work / "fast", f"$B {word} ba").sentiment for word in MOODS] == list(MOODS.values())
+    for teacher in ("SentimentTeacher", "NumeralTeacher", "SentenceEncoder"):
+        monkeypatch.setattr(teaching, teacher, None)
+    distil(epochs=1)
+
+
+def test_teachers_are_not_overwritten_by_their_student(full):
+    with pytest.raises(InputError, match="would be lost"):
+        train_tagger([], full, full)
+
+
+def test_a_missing_pretrained_model_is_one_clear_error(work):
+    with pytest.raises(ModelError, match="is not a BERT or RoBERTa model"):
+        SentimentTeacher(work)
+
+
+def test_markers_stand_before_the_pairs_numeral_and_cashtag(work):
+    post = with_cashtags("$A 4 $B 9")
+    spelled = {}
+    for normalise in (False, True):
+        teacher = NumeralTeacher(work / "tiny", Settings(normalise))
+        (one,) = teacher.encode(post, [("B", 0)])
+        spelled[normalise] = " ".join(teacher.tokenizer.convert_ids_to_tokens(one.ids[1:-1]))
+    assert spelled == {False: "$ a xxnum 4 xxtag $ b 9", True: "ticker xxnum number xxtag ticker number"}

@@ -1,0 +1,52 @@
+import math
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tickertide.models.spans import Span
+from tickertide.operators.numerals import find_figures
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("$1.2B", [("1.2B", 1.2e9)]),
+        ("3,400 and 1,234,567.89", [("3,400", 3400), ("1,234,567.89", 1234567.89)]),
+        ("15%, 2.5 percent", [("15%", 15), ("2.5 percent", 2.5)]),
+        ("48k 1.1K", [("48k", 48000), ("1.1K", 1100)]),
+        ("180-185", [("180", 180), ("185", 185)]),
+        ("$180-$185", [("180", 180), ("185", 185)]),
+        ("$1.2-1.5B", [("1.2", 1.2e9), ("1.5B", 1.5e9)]),
+        ("900 to 1.2k", [("900", 900), ("1.2k", 1200)]),
+        ("in 2019 to 3000 million", [("2019", 2019), ("3000 million", 3e9)]),
+        ("up 5 to 80 million", [("5", 5), ("80 million", 8e7)]),
+        ("EUR131m, 7 bln, 2.3 million", [("131m", 131e6), ("7 bln", 7e9), ("2.3 million", 2.3e6)]),
+        ("-3.5% (-$0.05) $-2 +4", [("-3.5%", -3.5), ("-$0.05", -0.05), ("-2", -2), ("4", 4)]),
+        ("COVID-19, 5%-7%, PT - 50", [("19", 19), ("5%", 5), ("7%", 7), ("50", 50)]),
+        ("avg .30, wow...12.", [(".30", 0.3), ("12", 12)]),
+        ("10,20,30", [("10", 10), ("20", 20), ("30", 30)]),
+        ("50ma 5m chart 3min 2b 10-K", [("50", 50), ("5", 5), ("3", 3), ("2b", 2e9), ("10", 10)]),
+        ("its 10K filing", [("10", 10)]),
+        ("Q4 H1B", [("4", 4), ("1B", 1)]),
+        ("in @48.5 and @12k", [("48.5", 48.5), ("12k", 12000)]),
+        ("https://t.co/a1B2 www.x9.com/3 bit.ly/4u see:http://a.b/7", []),
+        ("@trader99 @9to5mac me@host1.com it&#39;s", []),
+        ("http://t.co/a1\n48", [("48", 48)]),
+        ("9" * 400 + " then 7", [("7", 7)]),
+    ],
+)
+def test_numerals_and_their_values(text, expected):
+    assert [(text[figure.start : figure.end], figure.value) for figure in find_figures(text, [])] == expected
+
+
+def test_digits_in_a_companys_name_are_no_numeral():
+    assert [figure.value for figure in find_figures("3M cuts 900 jobs", [Span(0, 2, "MMM")])] == [900]
+
+
+@given(st.text("019.,-$%kB e@&#;/:\n٣²", max_size=40))
+def test_figures_are_in_order_apart_and_finite(text):
+    figures = find_figures(text, [])
+    assert all(left.end <= right.start for left, right in pairwise(figures))
+    assert all(f.start <= f.digits_start < f.digits_end <= f.end and math.isfinite(f.value) for f in figures)
