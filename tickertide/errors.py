@@ -21,5 +21,9 @@ class StateError(TickertideError):
     """A snapshot or journal record is damaged, newer, or belongs to another model."""
 
 
+class DamagedError(StateError):
+    """Stored bytes are not what was written, so another copy may serve."""
+
+
 class BrokerError(TickertideError):
     """Kafka cannot be reached or refuses a request."""

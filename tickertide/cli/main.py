@@ -1,7 +1,6 @@
 """The `tickertide` command: its subcommands, where settings come from, and how errors are shown."""
 
 import logging
-import os
 import sys
 import tomllib
 from collections.abc import Callable, Iterator
@@ -10,7 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from tickertide.cli import feed, kafka
+from tickertide.cli import demo, feed, history, kafka, text_models, train, worker
+from tickertide.cli.failures import report
 from tickertide.cli.options import expand_groups
 from tickertide.errors import InputError, TickertideError
 
@@ -26,8 +26,25 @@ def _group(summary: str, **commands: Callable[..., None]) -> typer.Typer:
 
 app = _group(
     "A real-time stock signal engine. Every option can also come from a TICKERTIDE_* variable or --config.",
+    demo=demo.demo,
+    replay=history.replay,
+    tag=history.tag,
     kafka=kafka.kafka,
+    worker=worker.worker,
+    publish=history.publish,
 )
+app.add_typer(
+    _group(
+        "Train a part of the model.",
+        slot=train.train_slot,
+        opinions=train.train_opinions,
+        sentiment=text_models.train_sentiment,
+        numerals=text_models.train_numerals,
+        tagger=text_models.train_tagger,
+    ),
+    name="train",
+)
+app.add_typer(_group("Score a part of the model.", tagger=text_models.evaluate_tagger), name="evaluate")
 app.add_typer(
     _group(
         "A live source to the input topics.", alpaca=feed.alpaca, bluesky=feed.bluesky, x=feed.x, rss=feed.rss
@@ -90,12 +107,5 @@ def main() -> None:
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry; we report the outcome
     try:
         app()
-    except TickertideError as error:
-        _fail(str(error))
-    except OSError as error:
-        _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
-
-
-def _fail(message: str) -> None:
-    plain = "".join(one if one.isprintable() else ascii(one)[1:-1] for one in message)
-    sys.exit(f"tickertide: {plain}")
+    except (TickertideError, OSError) as error:
+        sys.exit(report(error))

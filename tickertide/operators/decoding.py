@@ -26,7 +26,7 @@ _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _NOT_FINITE = re.compile(rb'"(\w{1,40})"\s{0,8}:\s{0,8}(NaN|-?Infinity)')
 
 
-class Post(msgspec.Struct, gc=False):
+class Post(msgspec.Struct, frozen=True, gc=False):
     """A tweet, or a news item whose `text` is its headline, a line feed and its summary."""
 
     source: Source

@@ -1,7 +1,9 @@
 """The control topic: a few compacted keys that workers and publishers share."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import math
+import time
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from datetime import date
 from typing import Any, TypeVar
@@ -11,16 +13,17 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from tickertide.errors import StateError
 from tickertide.operators.trading_days import NO_DAY, to_date, to_day
-from tickertide.records import SOURCES, Mark
+from tickertide.records import SOURCES, Mark, Source
 from tickertide.settings import Cluster
 from tickertide.streams.kafka.connection import extent, patiently, reading
-from tickertide.streams.kafka.sender import Sender
+from tickertide.streams.kafka.sender import Keyed, Sender
 
 T = TypeVar("T")
 
 MODEL = "model"  # the id of the model that the stream's state was built with
 MARKED = "marked"  # the newest day that was marked on every input partition
 CLOSED = "closed"  # the newest day that the market has closed
+PUBLISHING = "publishing"  # rewritten while `publish` runs, and deleted when it ends
 OWNER = "owner"  # where the market's owner serves HTTP
 
 
@@ -30,6 +33,7 @@ class Control:
         self._partition = partition
         self._sender = sender
         self._values: dict[str, bytes] = {}
+        self._changed: dict[str, float] = {}
         self._next = 0
         self._polling = asyncio.Lock()
 
@@ -43,6 +47,10 @@ class Control:
         written = self.get(key, date)
         return to_day(written) if written else NO_DAY
 
+    def age(self, key: str) -> float:
+        """Seconds since this process saw the key written; infinite if it has no value."""
+        return time.monotonic() - self._changed.get(key, -math.inf)
+
     def keys(self, prefix: str) -> list[str]:
         return [key for key in self._values if key.startswith(prefix)]
 
@@ -52,16 +60,29 @@ class Control:
         await self._sender.send_to("control", 0, [(key.encode(), encoded)])
         self._store(key, encoded)
 
-    async def mark(self, day: int) -> None:
-        """Say on every input partition that everything through `day` is in."""
-        record = [(None, msgspec.json.encode(Mark(to_date(day))))]
-        lanes = [(source, number) for source in SOURCES for number in range(self._sender.partitions[source])]
-        await asyncio.gather(*(self._sender.send_to(source, number, record) for source, number in lanes))
-        if day > self.day(MARKED):
-            await self.put(MARKED, to_date(day))
+    async def publish(self, records: Iterable[tuple[Source, bytes, bytes] | int]) -> None:
+        """Send (source, key, value) to the input topics. A day among them is marked on every partition."""
+        sender, marked = self._sender, NO_DAY
+        lanes: dict[tuple[str, int], list[Keyed]] = {
+            (source, number): [] for source in SOURCES for number in range(sender.partitions[source])
+        }
+        for record in records:
+            if isinstance(record, int):
+                marked, mark = record, msgspec.json.encode(Mark(to_date(record)))
+                for lane in lanes.values():
+                    lane.append((None, mark))
+            else:
+                source, key, value = record
+                lanes[source, sender.partition_of(source, key)].append((key, value))
+        await asyncio.gather(*(sender.send_to(*lane, batch) for lane, batch in lanes.items()))
+        if marked > self.day(MARKED):
+            await self.put(MARKED, to_date(marked))
+
+    async def extent(self, partition: TopicPartition) -> tuple[int, int]:
+        return await extent(self._consumer, partition)
 
     async def catch_up(self) -> None:
-        first, end = await extent(self._consumer, self._partition)
+        first, end = await self.extent(self._partition)
         if not self._next:
             self._next = first
             self._consumer.seek(self._partition, first)
@@ -79,8 +100,9 @@ class Control:
     def _store(self, key: str, value: bytes | None) -> None:
         if value is None:
             self._values.pop(key, None)
+            self._changed.pop(key, None)
         else:
-            self._values[key] = value
+            self._values[key], self._changed[key] = value, time.monotonic()
 
 
 @asynccontextmanager

@@ -1,0 +1,207 @@
+"""SLOT, a day at a time: prices and the day's tweets in, each stock's score and chance to rise out."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from msgspec import Struct, field
+
+from tickertide.kernels.attention import readout
+from tickertide.operators.candles import Candles
+from tickertide.operators.day import Day
+from tickertide.operators.decoding import Quote
+from tickertide.operators.loaded_models import Models
+from tickertide.operators.prices import Features, Prices
+from tickertide.operators.queries import Queries, tweet_weights
+from tickertide.operators.stock_vectors import StockVectors
+from tickertide.operators.trading_days import calendar
+
+PEERS = 3
+
+
+class Call(NamedTuple):
+    """SLOT on one stock. `weakness` names what is wrong with its prices, if anything."""
+
+    weakness: str | None
+    p_up: float | None = None
+    score: float | None = None
+    attention: float | None = None
+    peers: tuple[str, ...] = ()
+    price: float | None = None
+    price_time: int | None = None
+    adjusted: bool = False
+
+
+NO_PRICES = Call("no_prices")
+
+
+class Windows(NamedTuple):
+    """What the predictor was given at a close, which is also what it is trained on."""
+
+    symbols: list[str]
+    inputs: np.ndarray  # [S, window, 33]
+    scored: np.ndarray  # [S]
+
+
+class _Trends(Struct):
+    symbols: list[str]
+    local: np.ndarray  # [symbols, 11]
+    overall: np.ndarray  # [11]
+
+
+class DirectionState(Struct):
+    prices: Prices = field(default_factory=Prices)
+    vectors: StockVectors = field(default_factory=StockVectors)
+    trends: dict[int, _Trends] = {}  # of the window's closed days
+    last: dict[str, tuple[float, float]] = {}  # p_up and score at the last close
+
+
+class _Frame:
+    """What stays fixed for an open day until a stock is added or a past price changes."""
+
+    def __init__(self, state: DirectionState, models: Models, prices: Prices, features: Features) -> None:
+        self.symbols = prices.symbols
+        self.rows = {symbol: row for row, symbol in enumerate(prices.symbols)}
+        vectors, self.own = state.vectors.of(prices.symbols, models.embedder)
+        self.vectors = torch.from_numpy(vectors).to(models.device)
+        self.queries = Queries(self.vectors)
+
+        values, present = features.values[:, :-1], (features.usable & features.traded)[:, :-1]
+        # Days whose prices came late have no trends. They get a tweetless day's: the mean of all stocks.
+        overall = (values * present[..., None]).sum(0) / np.maximum(present.sum(0), 1)[:, None].astype(
+            np.float32
+        )
+        local = np.empty_like(values)
+        for column, day in enumerate(calendar().ending_with(prices.day, values.shape[1] + 1)[:-1]):
+            known = state.trends.get(day)
+            local[:, column] = overall[column] = known.overall if known else overall[column]
+            if known:
+                rows = np.array([self.rows.get(symbol, -1) for symbol in known.symbols])
+                local[rows[rows >= 0], column] = known.local[rows >= 0]
+        self.past = np.concatenate([values, np.broadcast_to(overall, values.shape), local], 2)
+        self.memory = models.predictor.remember(torch.from_numpy(self.past).to(models.device))
+
+
+class _Today(NamedTuple):
+    version: tuple[int, int]  # the day, and its candles'
+    prices: Prices
+    features: Features
+    frame: _Frame
+
+
+class Direction:
+    def __init__(self, models: Models, state: DirectionState) -> None:
+        self._models = models
+        self._state = state
+        self._today: _Today | None = None
+
+    @torch.inference_mode()
+    def live(self, day: Day, symbols: list[str]) -> dict[str, Call]:
+        """Provisional calls. A stock with no bar yet counts as unchanged, and repeats its last close's."""
+        today = self._prepare(day)
+        rows = np.array([today.frame.rows[one] for one in symbols if one in today.frame.rows], np.int64)
+        return self._calls(day, today, rows, final=False)[0]
+
+    @torch.inference_mode()
+    def close(self, day: Day) -> tuple[dict[str, Call], Windows]:
+        state, today = self._state, self._prepare(day)
+        symbols, features = today.prices.symbols, today.features
+        calls, inputs = self._calls(day, today, np.arange(len(symbols)), final=True)
+        present = (features.usable & features.traded)[:, -1]
+        if present.any():
+            _, overall, local = np.split(inputs[present], 3, axis=1)
+            state.trends[day.day] = _Trends(
+                [symbols[row] for row in np.flatnonzero(present)], local, overall[0]
+            )
+        oldest = calendar().ending_with(day.day, self._models.predictor.config.window)[0]
+        state.trends = {one: trends for one, trends in state.trends.items() if one > oldest}
+        tweets = day.tweets.rows[: day.tweets.size]
+        unseen = set(symbols).difference(self._models.embedder.symbols)
+        state.vectors.learn(unseen, list(day.symbols), tweets, tweet_weights(tweets))
+        state.last = {
+            one: (call.p_up, call.score)
+            for one, call in calls.items()
+            if not (call.p_up is None or call.score is None)
+        }
+        state.prices, self._today = today.prices, None
+        windows = np.concatenate([today.frame.past, inputs[:, None]], 1)
+        return calls, Windows(symbols, windows, features.usable.all(1) & present)
+
+    def skip_to(self, day: int) -> None:
+        """Pass over days that had no record."""
+        if day > self._state.prices.day:
+            self._state.prices = self._state.prices.through(day, Candles())
+            self._state.last, self._today = {}, None
+
+    def revise(self, quotes: list[Quote]) -> None:
+        self._state.prices.revise(quotes)
+        self._today = None
+
+    def _prepare(self, day: Day) -> _Today:
+        before, version = self._today, (day.day, day.candles.version)
+        if before and before.version == version:
+            return before
+        prices = self._state.prices.through(day.day, day.candles)
+        features = prices.features(self._models.predictor.config.window)
+        same = before and before.version[0] == day.day and before.frame.symbols == prices.symbols
+        frame = before.frame if before and same else _Frame(self._state, self._models, prices, features)
+        self._today = _Today(version, prices, features, frame)
+        return self._today
+
+    def _calls(
+        self, day: Day, today: _Today, rows: np.ndarray, *, final: bool
+    ) -> tuple[dict[str, Call], np.ndarray]:
+        """The calls on the stocks in `rows`, and their inputs [rows, 33] for today."""
+        frame, features, predictor = today.frame, today.features, self._models.predictor
+        attended = features.usable[:, -1] & (features.traded[:, -1] | (not final))
+        wanted, values, mask = (
+            torch.from_numpy(one).to(self._models.device)
+            for one in (rows, features.values[:, -1].copy(), attended)
+        )
+        whole = frame.queries.so_far(day.tweets, exact=final)
+        state = replace(
+            whole, **{name: getattr(whole, name)[wanted] for name in ("maximum", "normaliser", "weighted")}
+        )
+        trends = readout(state, frame.vectors, values, mask, PEERS + 1)
+        inputs = torch.cat(
+            [values[wanted], trends.global_trend.expand(len(rows), -1), trends.local_trends], 1
+        )
+        scores = predictor.score(frame.memory.of(wanted), inputs).mean(0)
+        outputs = torch.stack([predictor.p_up(scores), scores, trends.global_weights[wanted]], 1)
+
+        # With no tweets every stock weighs the same, and a stock with no embedding of its own is like none.
+        named = (frame.own & bool(day.tweets.size)).tolist()
+        columns = (features.usable.all(1), features.traded[:, -1], attended, features.jumped, *features[-3:])
+        last = self._state.last if not final and self._state.prices.day == calendar().before(day.day) else {}
+        calls = {}
+        for row, (
+            p_up,
+            score,
+            attention,
+        ), nearest, ready, traded, attends, jumped, price, time, adjusted in zip(
+            rows.tolist(),
+            outputs.cpu().double().numpy().round(6).tolist(),
+            trends.peers.tolist(),
+            *(column[rows].tolist() for column in columns),
+            strict=True,
+        ):
+            symbol = frame.symbols[row]
+            if not traded:
+                p_up, score = last.get(symbol, (None, None))
+            weakness = (
+                "warming_up" if not ready else "no_bar" if p_up is None else "price_jump" if jumped else None
+            )
+            peers = [frame.symbols[one] for one in nearest if one >= 0 and one != row and named[one]]
+            if price:
+                calls[symbol] = Call(
+                    weakness,
+                    p_up if ready else None,
+                    score if ready else None,
+                    attention if attends else None,
+                    tuple(peers[:PEERS]) if attends and named[row] else (),
+                    price,
+                    time,
+                    adjusted,
+                )
+        return calls, inputs.cpu().numpy()

@@ -1,0 +1,91 @@
+"""Keys that a text shares with its repeats: retweets, copies with another link, and small edits.
+
+Case, punctuation, links, handles and a leading "RT" are ignored. Words fall into four buckets by their
+hash. Six keys cover two buckets each, so one of them survives any change to two words. The seventh
+covers the first ten words, which survive a retweet's truncation, and the eighth all words but numbers.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numba import njit
+
+KEYS = 8
+FINGERPRINT = np.dtype(
+    [("keys", np.uint32, KEYS), ("sketch", np.uint64, 4), ("words", np.int32), ("retweet", np.bool_)],
+    align=True,
+)
+_FEWEST_WORDS = 5  # a key on fewer would match unrelated texts, so it covers the whole text instead
+_LEADING_WORDS = 10
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def fingerprints(texts: Sequence[str]) -> np.ndarray:
+    """One FINGERPRINT a text. `sketch` has a bit for each of its words."""
+    encoded = [text.encode() for text in texts]
+    ends = np.cumsum([len(one) for one in encoded], dtype=np.int64)
+    prints = np.zeros(len(texts), FINGERPRINT)
+    _fill(np.frombuffer(b"".join(encoded), np.uint8), ends, prints)
+    return prints
+
+
+@njit(cache=True, nogil=True)
+def _fill(data: np.ndarray, ends: np.ndarray, prints: np.ndarray) -> None:
+    sums, counts = np.zeros(6, np.uint64), np.zeros(6, np.int64)  # four buckets, leading words, non-numbers
+    at = 0
+    for index in range(len(ends)):
+        mine, start, end = prints[index], at, ends[index]
+        sums[:], counts[:] = 0, 0
+        while at < end:
+            stop = at
+            while stop < end and data[stop] > 32:
+                stop += 1
+            if at == start and stop == at + 2 and data[at] | 32 == 114 and data[at + 1] | 32 == 116:
+                mine["retweet"] = True
+            elif not _ignored(data[at:stop]):
+                word, is_number = _hash(data[at:stop])
+                if word:
+                    bucket, bit = np.int64(word >> np.uint64(62)), np.int64(word >> np.uint64(50)) & 255
+                    leading = mine["words"] < _LEADING_WORDS
+                    for slot, counted in ((bucket, True), (4, leading), (5, not is_number)):
+                        if counted:
+                            sums[slot] += word
+                            counts[slot] += 1
+                    mine["sketch"][bit >> 6] |= np.uint64(1) << np.uint64(bit & 63)
+                    mine["words"] += 1
+            at = min(stop + 1, end)
+        whole, key = sums[0] + sums[1] + sums[2] + sums[3], 0
+        for first in range(4):
+            for second in range(first):
+                enough = counts[first] + counts[second] >= _FEWEST_WORDS
+                mine["keys"][key] = (sums[first] + sums[second] if enough else whole) >> np.uint64(16)
+                key += 1
+        mine["keys"][6] = sums[4] >> np.uint64(16)
+        mine["keys"][7] = (sums[5] if counts[5] >= _FEWEST_WORDS - 1 else whole) >> np.uint64(16)
+
+
+@njit(cache=True, inline="always")
+def _ignored(token: np.ndarray) -> bool:
+    """A handle, an HTML entity, a link, or the word that a retweet's ellipsis cut short."""
+    if len(token) < 3:
+        return False
+    return (
+        token[0] == 64
+        or (token[0] == 38 and token[-1] == 59)
+        or (len(token) > 3 and token[0] == 104 and token[1] == token[2] == 116 and token[3] == 112)
+        or token[0] == token[1] == token[2] == 119
+        or (token[-3] == 0xE2 and token[-2] == 0x80 and token[-1] == 0xA6)
+    )
+
+
+@njit(cache=True, inline="always")
+def _hash(token: np.ndarray) -> tuple[np.uint64, bool]:
+    """0 for punctuation alone."""
+    word, is_number = np.uint64(0), True
+    for byte in token:
+        is_letter = byte >= 128 or 97 <= byte | 32 <= 122
+        if is_letter or 48 <= byte <= 57:
+            word = (word + np.uint64(byte | 32 if byte < 128 else byte)) * _MULTIPLIER
+            word ^= word >> np.uint64(29)
+            is_number &= not is_letter
+    return word * _MULTIPLIER, is_number

@@ -1,0 +1,70 @@
+"""Accounts for every input offset: where each partition stands, its marks, and what became of each record."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct, field
+
+from tickertide.operators.batch import Batch, RowKind
+from tickertide.operators.trading_days import NO_DAY
+from tickertide.records import SOURCES
+
+_MARK = int(RowKind.MARK)
+
+
+class Outcome(IntEnum):
+    APPLIED = 0
+    DUPLICATE = 1
+    LATE = 2
+    REJECTED = 3
+    UNCOUNTED = 4  # a mark, or a row that was sent again after a crash
+
+
+class Gap(NamedTuple):
+    """Offsets that never came: deleted by retention, or taken by a producer's transaction markers."""
+
+    source: str
+    partition: int
+    start: int
+    end: int
+
+
+class _Lane(Struct, array_like=True):
+    next: int = 0
+    mark: int = NO_DAY
+
+
+class Ledger(Struct):
+    lanes: list[list[_Lane]] = field(default_factory=lambda: [[] for _ in SOURCES])  # by source and partition
+    counts: np.ndarray = field(default_factory=lambda: np.zeros((len(SOURCES), len(Outcome)), np.int64))
+    marked: int = NO_DAY  # the newest day that every partition has marked
+
+    def admit(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, list[Gap]]:
+        """Which rows are new, the mark that stood on each row's partition before it, and the gaps."""
+        for lanes, count in zip(self.lanes, batch.partitions, strict=True):
+            lanes += [_Lane(mark=self.marked) for _ in range(count - len(lanes))]
+        new, marks, gaps = [], [], []
+        columns = (batch.rows[name].tolist() for name in ("source", "partition", "offset", "kind", "day"))
+        for source, partition, offset, kind, day in zip(*columns, strict=True):
+            lane = self.lanes[source][partition]
+            marks.append(lane.mark)
+            new.append(offset >= lane.next)
+            if offset >= lane.next:
+                if offset > lane.next:
+                    gaps.append(Gap(SOURCES[source], partition, lane.next, offset))
+                lane.next = offset + 1
+                if kind == _MARK:
+                    lane.mark = max(lane.mark, day)
+        self.marked = min(self.marks())
+        return np.array(new, bool), np.array(marks, np.int64), gaps
+
+    def marks(self) -> list[int]:
+        return [lane.mark for lanes in self.lanes for lane in lanes]
+
+    def totals(self) -> dict[str, dict[str, int]]:
+        """Records by source and outcome."""
+        return {
+            source: {outcome.name.lower(): counts[outcome] for outcome in list(Outcome)[:-1]}
+            for source, counts in zip(SOURCES, self.counts.tolist(), strict=True)
+        }

@@ -1,0 +1,44 @@
+"""Each priced stock's embedding: the trained one, or one made from the stock's own masked mentions."""
+
+import numpy as np
+from msgspec import Struct
+
+from tickertide.models.embedder import Embedder
+
+_PRIOR_MENTIONS = 3.0  # with this many, a stock is halfway from the average embedding to its own
+_EVERYONE = ""
+
+
+class StockVectors(Struct):
+    """`sums` hold the weighted sum of a stock's mentions' embeddings, then the weight. They change at a close."""
+
+    sums: dict[str, np.ndarray] = {}
+
+    def of(self, symbols: list[str], embedder: Embedder) -> tuple[np.ndarray, np.ndarray]:
+        """The embeddings [S, d], and which are a stock's own rather than the average."""
+        trained = {symbol: row for row, symbol in enumerate(embedder.symbols)}
+        rows = np.array([trained.get(symbol, -1) for symbol in symbols], np.int64)
+        average = embedder.stocks.mean(0)
+        vectors, own = np.where(rows[:, None] >= 0, embedder.stocks[rows], average), rows >= 0
+        if learned := [index for index in np.flatnonzero(~own).tolist() if symbols[index] in self.sums]:
+            sums, everyone = np.stack([self.sums[symbols[index]] for index in learned]), self.sums[_EVERYONE]
+            weight = sums[:, -1:]
+            direction = sums[:, :-1] / weight - everyone[:-1] / everyone[-1]
+            direction /= np.maximum(np.linalg.norm(direction, axis=1, keepdims=True), 0.01)
+            length = np.linalg.norm(embedder.stocks - average, axis=1).mean()
+            vectors[learned] += direction * length * weight / (weight + _PRIOR_MENTIONS)
+            own[learned] = True
+        return vectors, own
+
+    def learn(self, unseen: set[str], symbols: list[str], tweets: np.ndarray, weights: np.ndarray) -> None:
+        """Add a day's `tweets`, which number their `symbols`, for the `unseen` stocks; forget the others."""
+        self.sums = {one: sums for one, sums in self.sums.items() if one in unseen or one == _EVERYONE}
+        if not len(tweets):
+            return
+        weighted = np.column_stack([tweets["embedding"] * weights[:, None], weights])
+        self.sums[_EVERYONE] = self.sums.get(_EVERYONE, 0) + weighted.sum(0)
+        rows = np.flatnonzero(np.array([symbol in unseen for symbol in symbols])[tweets["symbol"]])
+        rows = rows[np.argsort(tweets["symbol"][rows], kind="stable")]
+        numbers, starts = np.unique(tweets["symbol"][rows], return_index=True)
+        for number, sums in zip(numbers.tolist(), np.add.reduceat(weighted[rows], starts), strict=True):
+            self.sums[symbols[number]] = self.sums.get(symbols[number], 0) + sums

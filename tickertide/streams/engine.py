@@ -1,0 +1,148 @@
+"""The whole engine in one process: the annotator and the market, joined with no broker."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tickertide.errors import InputError
+from tickertide.models.folder import open_model
+from tickertide.operators.annotator import Annotator, Incoming
+from tickertide.operators.loaded_models import Models
+from tickertide.operators.market import Market
+from tickertide.records import SOURCES, Annotation, Opinion, Reject, Signal, Source, canonical_symbol, reject
+from tickertide.settings import EngineSettings
+from tickertide.streams.runtime import choose_device
+
+ONE_PARTITION_EACH = (1, 1, 1)
+
+
+def load_models(settings: EngineSettings) -> Models:
+    return Models.load(open_model(settings.model), choose_device(settings.device))
+
+
+def warm_up(models: Models) -> None:
+    """Run every step once, so that the kernels are compiled or loaded before work that is timed."""
+    tweet = b'{"id":%d,"time":"2020-01-02T15:00:00Z","text":"$A is a great buy at 45, very strong earnings"}'
+    bar = b'{"symbol":"A","time":"2020-01-02","open":1,"high":1,"low":1,"close":1}'
+    records: list[tuple[Source, bytes]] = [("tweets", tweet % 1), ("tweets", tweet % 2), ("bars", bar)]
+    market = Market(models)
+    market.apply(
+        Annotator(models, None, {}, ONE_PARTITION_EACH)(
+            list(Numbering()(records + marks("2020-01-02")))
+        ).batch
+    )
+    list(market.close_days())
+
+
+class Numbering:
+    """Gives records the offsets that they would have on topics of one partition."""
+
+    def __init__(self) -> None:
+        self._next: Counter[Source] = Counter()
+
+    def __call__(self, records: Iterable[tuple[Source, bytes]]) -> Iterator[Incoming]:
+        received, offsets = time.time_ns() // 1000, self._next
+        for source, value in records:
+            yield Incoming(source, 0, offsets[source], received, value)
+            offsets[source] += 1
+
+
+def marks(day: date | str) -> list[tuple[Source, bytes]]:
+    return [(source, msgspec.json.encode({"mark": day})) for source in SOURCES]
+
+
+@dataclass
+class Output:
+    annotations: list[Annotation] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    signals: list[Signal] = field(default_factory=list)
+    opinions: list[Opinion] = field(default_factory=list)
+
+
+class Engine:
+    """Feed it records in the topics' formats, ask for live signals at any time, and close days in order.
+
+    >>> engine = Engine()
+    >>> _ = engine.feed(tweets=[{"id": "1", "time": "2025-03-04T15:00:02Z", "text": "$ACME to 48"}])
+    >>> [(signal.symbol, signal.posts) for signal in engine.close("2025-03-04").signals]
+    [('ACME', 1)]
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        symbols: Iterable[str] | None = None,
+        names: Mapping[str, Sequence[str]] | None = None,
+        device: str = "auto",
+    ) -> None:
+        models = load_models(EngineSettings(Path(model) if model else None, device=device))
+        listed = symbols.split(",") if isinstance(symbols, str) else symbols
+        watchlist = None if listed is None else frozenset(map(canonical_symbol, listed))
+        companies = {
+            canonical_symbol(one): [it] if isinstance(it, str) else it for one, it in (names or {}).items()
+        }
+        self._annotator = Annotator(models, watchlist, companies, ONE_PARTITION_EACH)
+        self._market = Market(models)
+        self._numbering = Numbering()
+        self._editions = 0
+
+    def feed(
+        self, *, tweets: Iterable[Any] = (), news: Iterable[Any] = (), bars: Iterable[Any] = ()
+    ) -> Output:
+        """Each record is a dict or a line of JSON. Returns their annotations and rejects."""
+        given = zip(SOURCES, (tweets, news, bars), strict=True)
+        return self._run([(source, _encoded(record)) for source, records in given for record in records])
+
+    def live(self) -> Output:
+        """Live signals and opinions on the stocks that have had a record since the last call."""
+        self._editions += 1
+        tag = str(self._editions)
+        return Output(signals=self._market.live_signals(tag), opinions=self._market.live_opinions(tag))
+
+    def close(self, day: date | str) -> Output:
+        """Say that everything through `day` is in. Returns the close signals and opinions of those days."""
+        output = self._run(marks(day))
+        if output.rejects:
+            raise InputError(f"cannot close {day}: {output.rejects[0].reason}")
+        return output
+
+    @property
+    def counts(self) -> dict[str, dict[str, int]]:
+        """Records by source and outcome: applied, duplicate, late or rejected."""
+        return self._market.state.ledger.totals()
+
+    def _run(self, given: list[tuple[Source, bytes]]) -> Output:
+        records = list(self._numbering(given))
+        batch, annotations, errors = self._annotator(records)
+        refusals = [(one.row, one.reason) for one in self._market.apply(batch).refusals]
+        output = Output(annotations)
+        for row, reason in [*errors, *refusals]:
+            output.rejects.append(
+                reject(f"{records[row].source}@{records[row].offset}", reason, records[row].value)
+            )
+        for closed in self._market.close_days():
+            output.signals += closed.signals
+            output.opinions += closed.opinions
+        return output
+
+
+def _encoded(record: Any) -> bytes:
+    if isinstance(record, str):
+        return record.encode(errors="surrogatepass")
+    return record if isinstance(record, bytes) else msgspec.json.encode(record, enc_hook=_plain)
+
+
+def _plain(value: Any) -> Any:
+    """pandas' timestamps and numpy's numbers."""
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise InputError(f"a record holds a {type(value).__name__}, which JSON cannot")

@@ -1,0 +1,72 @@
+"""History to the input topics, in time order, with the marks that close its days."""
+
+import time
+from collections.abc import Callable
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+
+from tickertide.errors import InputError
+from tickertide.operators.live_marks import LIVE_AFTER_CLOSE
+from tickertide.operators.trading_days import NO_DAY, calendar, to_date
+from tickertide.records import Source
+from tickertide.settings import Cluster
+from tickertide.streams.files.history import History
+from tickertide.streams.kafka.control import CLOSED, MARKED, PUBLISHING, controlling
+from tickertide.streams.kafka.sender import sending
+
+_CHUNK = 16_384
+
+
+class Published(NamedTuple):
+    sent: int
+    skipped: int
+    marked: int  # the last day that this run marked, or NO_DAY
+
+
+async def publish(
+    history: History,
+    cluster: Cluster,
+    progress: Callable[[str, int, int], None],
+    *,
+    close: bool = True,
+    skip_closed: bool = False,
+) -> Published:
+    async with sending(cluster) as sender, controlling(cluster, sender) as control:
+        closed = max(control.day(MARKED), control.day(CLOSED))
+        if history.first_post_day is not None and history.first_post_day <= closed and not skip_closed:
+            raise InputError(
+                f"these posts start on {to_date(history.first_post_day)}, but the days through "
+                f"{to_date(closed)} are closed, so nothing was sent. Add --skip-closed to send only the "
+                "later ones, or publish tweets, news and bars together under a new --prefix"
+            )
+        # A day that has only just ended may still get live records, so the worker closes it.
+        ended = calendar().last_ended(time.time_ns() // 1000 - LIVE_AFTER_CLOSE) if close else NO_DAY
+        marked, day, sent, skipped = closed, NO_DAY, 0, 0
+
+        def mark(through: int) -> list[int]:
+            nonlocal marked
+            before, marked = marked, max(marked, min(through, ended))
+            return [marked] if marked > before else []
+
+        rejects = history.rejects()
+        while some := list(islice(rejects, _CHUNK)):
+            await sender.send("rejects", [(one.origin.encode(), msgspec.json.encode(one)) for one in some])
+        for chunk in history.chunks(_CHUNK):
+            await control.put(PUBLISHING, sent)
+            records: list[tuple[Source, bytes, bytes] | int] = []
+            for record in chunk:
+                if record.day != day:
+                    records += mark(day)
+                    day = record.day
+                if day <= closed and record.source != "bars":
+                    skipped += 1
+                else:
+                    records.append((record.source, record.key, record.value))
+                    sent += 1
+            await control.publish(records)
+            progress("publishing", sent + skipped, history.total)
+        await control.publish(mark(day))
+        await control.put(PUBLISHING, None)
+    return Published(sent, skipped, marked if marked > closed else NO_DAY)

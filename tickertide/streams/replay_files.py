@@ -1,0 +1,70 @@
+"""`replay` from files to files."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from datetime import date
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from tickertide.errors import InputError
+from tickertide.operators.annotator import Timer
+from tickertide.operators.market import Closed
+from tickertide.operators.trading_days import to_date
+from tickertide.settings import EngineSettings
+from tickertide.streams.engine import load_models
+from tickertide.streams.files.history import open_history
+from tickertide.streams.files.inputs import Inputs
+from tickertide.streams.replay import Lines, Replay, encode_lines
+from tickertide.streams.runtime import limit_threads
+
+OUTPUTS = ("signals", "annotations", "opinions", "rejects")
+
+
+class Summary(NamedTuple):
+    records: dict[str, dict[str, int]]  # by source and outcome, of those that could be read
+    lines: dict[str, int]  # by output
+    running: date | None  # the day that was left open
+
+
+def replay_files(
+    inputs: Inputs,
+    settings: EngineSettings,
+    out: Path,
+    progress: Callable[[str, int, int], None],
+    *,
+    every: int = 0,
+    timer: Timer = nullcontext,
+) -> Summary:
+    read = {path.resolve() for path in (*inputs.tweets, *inputs.news, *inputs.bars)}
+    for name in OUTPUTS:
+        if (target := (out / f"{name}.jsonl").resolve()) in read or read.intersection(target.parents):
+            raise InputError(f"{target} would be among the input: choose another --out")
+    lines = dict.fromkeys(OUTPUTS, 0)
+    with ExitStack() as stack:
+        with timer("read"):
+            history = stack.enter_context(open_history(inputs, progress))
+        replay = Replay(history, load_models(settings), settings, progress, every, timer)
+        limit_threads(settings.threads)
+        files = stack.enter_context(_replacing(out))
+        for made in replay:
+            for output, text in _lines_of(made) if isinstance(made, Closed) else [made]:
+                files[output].write(text)
+                lines[output] += text.count(b"\n")
+    state = replay.market.state
+    return Summary(state.ledger.totals(), lines, to_date(min(state.days)) if state.days else None)
+
+
+def _lines_of(closed: Closed) -> list[Lines]:
+    return [Lines("signals", encode_lines(closed.signals)), Lines("opinions", encode_lines(closed.opinions))]
+
+
+@contextmanager
+def _replacing(out: Path) -> Iterator[dict[str, BinaryIO]]:
+    """The files get their names only once all are whole, so a failed run leaves an earlier one as it was."""
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out, prefix=".unfinished-") as temporary:
+        with ExitStack() as stack:
+            yield {name: stack.enter_context(Path(temporary, name).open("wb")) for name in OUTPUTS}
+        for name in OUTPUTS:
+            Path(temporary, name).replace(out / f"{name}.jsonl")

@@ -1,0 +1,70 @@
+"""Sets the process up to run the models, and times the engine's steps."""
+
+import ctypes
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from tickertide.errors import InputError
+
+T = TypeVar("T")
+
+
+def choose_device(device: str) -> str:
+    """Resolve "auto". Without NVIDIA's driver this does not import torch, which takes seconds."""
+    if device == "cpu":
+        return device
+    if _has_driver():
+        import torch
+
+        if torch.cuda.is_available():
+            return "cuda"
+    if device == "cuda":
+        raise InputError("--device cuda: there is no CUDA device here; use --device cpu")
+    return "cpu"
+
+
+def limit_threads(threads: int) -> None:
+    import torch
+
+    torch.set_num_threads(threads)
+    threadpool_limits(threads, "blas")
+
+
+def _has_driver() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+class Stopwatch:
+    """The seconds spent in each named step."""
+
+    def __init__(self) -> None:
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def __call__(self, step: str) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds[step] += time.perf_counter() - start
+
+
+def timed(
+    items: Iterator[T], timer: Callable[[str], AbstractContextManager[object]], step: str
+) -> Iterator[T]:
+    """Count the time that it takes to make the items, but not to use them."""
+    while True:
+        with timer(step):
+            item = next(items, None)
+        if item is None:
+            return
+        yield item

@@ -1,0 +1,1 @@
+"""The Faust worker: annotate agents on every worker, and the market on one."""

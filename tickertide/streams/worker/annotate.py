@@ -1,0 +1,59 @@
+"""The annotate agent's work on one fetch."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from tickertide.errors import BrokerError
+from tickertide.operators.annotator import Annotator, Incoming
+from tickertide.operators.batch import Batch, RowKind
+from tickertide.records import SOURCES, reject
+from tickertide.streams.worker.context import Context
+from tickertide.streams.worker.journal import journal_records
+from tickertide.streams.worker.outbox import Outbox
+from tickertide.streams.worker.pacing import Pacing
+
+Fetched = dict[TopicPartition, list[ConsumerRecord]]
+
+
+class AnnotateStage:
+    def __init__(self, annotator: Annotator, context: Context) -> None:
+        self.pacing = Pacing()
+        self._annotator, self._context = annotator, context
+        self._sources = {context.cluster.topic(source): source for source in SOURCES}
+        self._thread = ThreadPoolExecutor(1, "annotate")  # off the event loop, or heartbeats starve
+
+    async def __call__(self, fetched: Fetched) -> None:
+        """Returns once Kafka has all the outputs: only then may the fetch be committed."""
+        for topic, number in fetched:
+            if number >= self._context.sender.partitions[self._sources[topic]]:
+                raise BrokerError(
+                    f"{topic} has gained partitions: restart every worker, so that all count them"
+                )
+        batch, outbox = await asyncio.get_running_loop().run_in_executor(self._thread, self._prepare, fetched)
+        await outbox.deliver(self._context)
+        for partition, records in fetched.items():
+            self.pacing.read_through(partition, records[-1].offset)
+        marks = batch.rows[batch.rows["kind"] == RowKind.MARK]
+        for source, number, offset, day in marks[["source", "partition", "offset", "day"]].tolist():
+            self.pacing.saw_mark(
+                TopicPartition(self._context.cluster.topic(SOURCES[source]), number), offset, day
+            )
+
+    def _prepare(self, fetched: Fetched) -> tuple[Batch, Outbox]:
+        records = [
+            Incoming(self._sources[topic], number, one.offset, one.timestamp * 1000, one.value or b"")
+            for (topic, number), its_records in fetched.items()
+            for one in its_records
+        ]
+        batch, annotations, errors = self._annotator(records)
+        with self._context.metrics.timer("encode"):
+            rejects = [
+                reject(self._context.origin(*records[row][:3]), why, records[row].value)
+                for row, why in errors
+            ]
+            outbox = Outbox().add(annotations=annotations, rejects=rejects)
+            outbox.topics["journal"] = [(None, record) for record in journal_records(batch)]
+            self._context.metrics.annotated(batch.rows, rejects)
+        return batch, outbox

@@ -1,0 +1,211 @@
+"""One worker: joins the group, annotates its partitions, and runs the market if it has `tweets` partition 0."""
+
+import asyncio
+import logging
+import signal
+import socket
+import time
+from collections.abc import Coroutine, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import faust
+import msgspec
+from aiokafka import TopicPartition
+from aiokafka.errors import InconsistentGroupProtocolError, KafkaError
+from xxhash import xxh3_64_hexdigest
+
+from tickertide.errors import BrokerError, StateError
+from tickertide.operators.annotator import Annotator
+from tickertide.records import SOURCES, Signal
+from tickertide.settings import Cluster, EngineSettings
+from tickertide.streams.engine import load_models, warm_up
+from tickertide.streams.kafka.connection import check_reachable
+from tickertide.streams.kafka.control import CLOSED, MODEL, OWNER, controlling
+from tickertide.streams.kafka.sender import sending
+from tickertide.streams.runtime import limit_threads
+from tickertide.streams.worker.annotate import AnnotateStage
+from tickertide.streams.worker.context import Context
+from tickertide.streams.worker.fetches import SESSION_SECONDS, Fetch, Group, fetching_app
+from tickertide.streams.worker.metrics import Metrics
+from tickertide.streams.worker.owner import Owner
+from tickertide.streams.worker.web import serving
+
+log = logging.getLogger(__name__)
+
+_DRAIN_SECONDS = 20
+_STUCK_SECONDS = 60
+_DISAGREES = (
+    "the running workers have another model, watchlist or names file: "
+    "start this one with theirs, or stop them all first"
+)
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    data_dir: Path
+    web_host: str
+    web_port: int
+    grace: float
+
+
+async def run_worker(engine: EngineSettings, cluster: Cluster, settings: WorkerSettings) -> None:
+    """Until SIGTERM or SIGINT, on which it drains. A failure raises, with nothing unfinished committed."""
+    settings.data_dir.mkdir(parents=True, exist_ok=True)
+    await check_reachable(cluster)
+    models = load_models(engine)
+    limit_threads(engine.threads)
+    warm_up(models)  # compiling must not come out of a failover's time
+    async with sending(cluster) as sender, controlling(cluster, sender) as control:
+        if (pinned := control.get(MODEL, str) or models.id) != models.id:
+            raise StateError(
+                f"the topics under {cluster.prefix} were built with model {pinned}, and this is {models.id}: "
+                "give that one with --model, or start a new stream with another --prefix"
+            )
+        context = Context(cluster, models, sender, control, Metrics(models.id), settings.grace)
+        worker = Worker(context, engine, settings)
+        async with serving(worker, context.metrics.registry, settings.web_host, settings.web_port):
+            await worker.run()
+
+
+class Worker:
+    def __init__(self, context: Context, engine: EngineSettings, settings: WorkerSettings) -> None:
+        self._context, self._settings = context, settings
+        tweets, news, bars = (context.sender.partitions[source] for source in SOURCES)
+        annotator = Annotator(
+            context.models, engine.symbols, engine.names, (tweets, news, bars), context.metrics.timer
+        )
+        self._stage = AnnotateStage(annotator, context)
+        self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._joined = False
+        self._busy_since: float | None = None
+        self._owner: tuple[Owner, asyncio.Task[None]] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+
+        agreed = msgspec.json.encode([context.models.id, engine.symbols, engine.names], order="sorted")
+        group = Group(context.cluster, f"tickertide-{xxh3_64_hexdigest(agreed)}", self._held, self._end)
+        self._app, self._consumer = fetching_app(group, str(settings.data_dir))
+        inputs = self._app.topic(*map(context.cluster.topic, SOURCES))
+        self._app.agent(inputs, name="annotate")(self._annotate)
+        self._app.on_partitions_assigned.connect(self._assigned, weak=False)
+
+    async def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._end, None)
+        for work in (self._run_faust(), self._follow_control(), self._join()):
+            self._start(work)
+        await self._ended
+        log.info("draining")
+        try:
+            await asyncio.wait_for(self._drain(), _DRAIN_SECONDS)
+        except TimeoutError:
+            log.warning("stopping before Kafka answered; the next worker will do the rest again")
+
+    def unhealthy(self) -> str | None:
+        for stage, since in (
+            ("annotator", self._busy_since),
+            ("market", self._owner and self._owner[0].moved_at),
+        ):
+            if since and time.monotonic() - since > _STUCK_SECONDS:
+                return f"the {stage} has made no progress for {time.monotonic() - since:.0f} s"
+        return None
+
+    def unready(self) -> str | None:
+        if self._ended.done():
+            return "draining"
+        if not self._joined:
+            return "joining the group"
+        return "recovering the market" if self._owner and self.board() is None else self.unhealthy()
+
+    def board(self) -> dict[str, Signal] | None:
+        recovered = self._owner and self._owner[0].recovered
+        return recovered.board if recovered else None
+
+    def owner_url(self) -> str | None:
+        return None if self._owner else self._context.control.get(OWNER, str)
+
+    async def _annotate(self, fetches: faust.StreamT[Fetch]) -> None:
+        async for fetch in fetches:
+            if fetch.start():
+                self._busy_since = time.monotonic()
+                try:
+                    await self._stage(fetch.records)
+                except Exception as error:
+                    self._end(error)
+                    continue
+                self._busy_since = None
+                fetch.finish()
+                for partition, records in fetch.records.items():
+                    lag = (self._consumer.end_offset(partition) or 0) - records[-1].offset - 1
+                    source = partition.topic.removeprefix(self._context.cluster.prefix)
+                    self._context.metrics.lag.labels(source, partition.partition).set(max(lag, 0))
+
+    async def _assigned(self, _: faust.App, partitions: Set[Any], **__: Any) -> None:
+        self._joined = True
+        self._context.metrics.unassigned()
+        owns = (self._context.cluster.topic("tweets"), 0) in partitions
+        log.info("working on %d partitions%s", len(partitions), " and the market" if owns else "")
+        if owns and not self._owner:
+            owner = Owner(self._context, self._url())
+            self._owner = owner, self._start(owner.run())
+        elif self._owner and not owns:
+            self._owner[1].cancel()
+            self._owner = None
+
+    async def _join(self) -> None:
+        """A worker that was just killed stays in the group for a session, so disagreement gets that long."""
+        refused_at = None
+        while not self._joined:
+            await asyncio.sleep(0.2)
+            try:
+                await self._consumer.raise_join_error()
+            except InconsistentGroupProtocolError:
+                refused_at = refused_at or time.monotonic()
+                if time.monotonic() > refused_at + SESSION_SECONDS + 2:
+                    raise StateError(_DISAGREES) from None
+            except KafkaError as error:
+                raise BrokerError(f"Kafka refused group {self._app.conf.id}: {error}") from None
+
+    async def _run_faust(self) -> None:
+        await self._app.start()
+        await self._app.wait_until_stopped()
+
+    async def _follow_control(self) -> None:
+        while True:
+            await self._context.control.poll()
+
+    async def _drain(self) -> None:
+        if self._joined:
+            await self._consumer.drain()
+        if self._owner:
+            self._owner[0].stopping = True
+            await self._owner[1]
+        await self._consumer.leave()
+
+    def _held(self) -> set[TopicPartition]:
+        return self._stage.pacing.held(self._context.control.day(CLOSED))
+
+    def _url(self) -> str:
+        host = self._settings.web_host
+        host = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        return f"http://{host}:{self._settings.web_port}"
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Its failure ends the worker."""
+
+        def finished(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and task.exception():
+                self._end(task.exception())
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(finished)
+        return task
+
+    def _end(self, error: BaseException | None) -> None:
+        if isinstance(error, BrokerError) and "InconsistentGroupProtocol" in str(error):
+            error = StateError(_DISAGREES)
+        if not self._ended.done():
+            self._ended.set_exception(error) if error else self._ended.set_result(None)

@@ -1,0 +1,94 @@
+"""The market's side of the owner, free of Kafka: journal records in, outboxes out."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from itertools import islice
+
+from tickertide import limits
+from tickertide.errors import DamagedError, StateError
+from tickertide.operators.batch import Batch, RowKind
+from tickertide.operators.ledger import Gap
+from tickertide.operators.market import Market
+from tickertide.records import SOURCES, Reject, Signal
+from tickertide.streams.runtime import timed
+from tickertide.streams.worker.context import Context
+from tickertide.streams.worker.journal import JOURNAL
+from tickertide.streams.worker.outbox import Outbox
+from tickertide.streams.worker.snapshots import Snapshot
+
+_BOARD = limits.SYMBOLS_A_DAY + limits.PRICED_SYMBOLS
+_RECORDS_AN_OUTBOX = 5000
+
+
+class Folding:
+    """Keeps `snapshot` current, so that it can be saved whenever the outboxes so far are delivered."""
+
+    def __init__(self, context: Context, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.gaps: list[Gap] = []
+        self.history_at = time.monotonic()  # when history last came through
+        self.waiting_since: int | None = None  # when the oldest live record without a signal reached Kafka
+        self._context = context
+        self._market = Market(context.models, snapshot.market)
+        self._name, self._editions = uuid.uuid4().hex[:6], 0
+
+    def fold(self, records: list[tuple[int, bytes]]) -> Iterator[Outbox]:
+        """Journal records by offset. A backlog of closes comes in several outboxes."""
+        timer, outbox = self._context.metrics.timer, Outbox()
+        for offset, value in records:
+            outbox.add(rejects=self._apply(offset, value))
+            for closed in timed(self._market.close_days(), timer, "close"):
+                with timer("encode"):
+                    outbox.add(signals=self._shown(closed.signals), opinions=closed.opinions)
+                if len(outbox) >= _RECORDS_AN_OUTBOX:
+                    yield outbox
+                    outbox = Outbox()
+            self.snapshot.offset = offset + 1
+        if outbox:
+            yield outbox
+
+    def live(self, *, with_opinions: bool) -> Outbox:
+        # Live records depend on timing, so their ids name the owner: no other will repeat one.
+        self._editions += 1
+        tag = f"{self._name}-{self._editions}"
+        with self._context.metrics.timer("live"):
+            signals = self._shown(self._market.live_signals(tag))
+            return Outbox().add(
+                signals=signals, opinions=self._market.live_opinions(tag) if with_opinions else ()
+            )
+
+    def _apply(self, offset: int, value: bytes) -> list[Reject]:
+        where = f"{self._context.cluster.topic('journal')}@{offset}"
+        try:
+            with self._context.metrics.timer("market"):
+                batch = JOURNAL.decode(value)
+                refusals, gaps = self._market.apply(batch)
+        except DamagedError as error:  # Kafka's checksums guard ours, so another program wrote this one
+            return [Reject(origin=where, reason=str(error), record="")]
+        except StateError as error:
+            raise StateError(f"{where} is refused: {error}") from None
+        self.gaps += gaps
+        self._note_arrivals(batch)
+        rejects = []
+        for row, symbol, reason in refusals:
+            source, partition, at = batch.rows[["source", "partition", "offset"]].item(row)
+            origin = self._context.origin(SOURCES[source], partition, at)
+            rejects.append(Reject(origin=origin, reason=reason, record=symbol))
+        return rejects
+
+    def _note_arrivals(self, batch: Batch) -> None:
+        valid, live = batch.rows["kind"] <= RowKind.BAR, batch.rows["live"]
+        if (valid & ~live).any():
+            self.history_at = time.monotonic()
+        if self.waiting_since is None and (valid & live).any():
+            self.waiting_since = int(batch.rows["received"][valid & live].min())
+
+    def _shown(self, signals: list[Signal]) -> list[Signal]:
+        board = self.snapshot.board
+        for signal in signals:
+            before = board.pop(signal.symbol, signal)  # so that the stalest stocks stand first
+            board[signal.symbol] = signal if signal.day >= before.day else before
+        for symbol in list(islice(board, max(len(board) - _BOARD, 0))):
+            del board[symbol]
+        return signals
