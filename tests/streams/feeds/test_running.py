@@ -3,20 +3,18 @@
 import asyncio
 import json
 import os
-import sys
-import time
 from contextlib import AsyncExitStack, asynccontextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import aiohttp
 import pytest
-from aiokafka import AIOKafkaConsumer
 
 from tests.streams.feeds import vendors
+from tests.workers import COMMAND, kafka_options, read_topic, running_worker
 from tickertide.errors import InputError
+from tickertide.operators.trading_days import to_micros
 from tickertide.streams.feeds.running import checked_url, key_from
 from tickertide.streams.kafka.local import free_port
-from tickertide.streams.kafka.topics import ensure_topics
 
 KEYS = {
     "APCA_API_KEY_ID": vendors.KEY,
@@ -28,7 +26,8 @@ KEYS = {
 @asynccontextmanager
 async def command(*arguments, **variables):
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "tickertide", *map(str, arguments)),
+        *COMMAND,
+        *map(str, arguments),
         env={**os.environ, **KEYS, **variables},
         stderr=asyncio.subprocess.PIPE,
     )
@@ -83,13 +82,20 @@ async def test_history_is_saved_without_a_broker(tmp_path):
     assert [json.loads(line)["time"][-1] for line in file.read_text().splitlines()] == list("34567")
 
 
-async def test_all_four_feeds_reach_a_live_signal_for_an_unknown_ticker(cluster, tmp_path):
-    stamp = f"{datetime.now(UTC) - timedelta(seconds=1):%Y-%m-%dT%H:%M:%SZ}"
-    web_port, metrics_port = free_port(), free_port()
-    kafka = "--broker", cluster.broker, "--prefix", cluster.prefix, "--partitions", cluster.partitions
+@pytest.fixture
+def worker(cluster, tmp_path):
+    with running_worker(cluster, tmp_path / "worker") as started:
+        yield started
+
+
+async def test_all_four_feeds_reach_a_live_signal_for_an_unknown_ticker(cluster, worker, tmp_path):
+    stamp = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    metrics_port = free_port()
     mocks = (
         vendors.AlpacaServer(news=[[[vendors.article(1, stamp, "ZZTOP")]]]),
-        vendors.Jetstream([vendors.skeet("a", "$ZZTOP looks strong", time.time_ns() // 1000)]),
+        vendors.Jetstream(
+            [vendors.skeet("a", "$ZZTOP looks strong", to_micros(datetime.fromisoformat(stamp)))]
+        ),
         vendors.XServer([{"data": vendors.x_post(1, "$ZZTOP to 48", stamp)}]),
         vendors.Wire(
             vendors.rss(f"<title>Zed (NYSE: ZZTOP) opens a plant</title><pubDate>{stamp}</pubDate>")
@@ -103,12 +109,14 @@ async def test_all_four_feeds_reach_a_live_signal_for_an_unknown_ticker(cluster,
             ("x", "--symbols", "ZZTOP", "--x-url", x.http),
             ("rss", "--url", wire.http),
         )
-        commands = [("worker", *kafka, "--data-dir", tmp_path / "worker", "--web-port", web_port)]
-        commands += [("feed", *source, *kafka, "--data-dir", tmp_path / "feeds") for source in sources]
-        worker, *feeds = [await stack.enter_async_context(command(*one)) for one in commands]
-        async with reading(cluster) as consumer:
-            signal = await live_signal(consumer, [worker, *feeds])
-        assert 0 < signal["p_up"] < 1 and signal["sentiment"] is not None
+        shared = *kafka_options(cluster), "--data-dir", tmp_path / "feeds"
+        feeds = [await stack.enter_async_context(command("feed", *source, *shared)) for source in sources]
+        while not (complete := await asyncio.to_thread(complete_signals, cluster)):
+            assert worker.process.poll() is None, worker.log()
+            for feed in feeds:
+                assert feed.returncode is None, await feed.stderr.read()
+            await asyncio.sleep(0.5)
+        assert 0 < complete[0]["p_up"] < 1 and complete[0]["sentiment"] is not None
 
         async with aiohttp.request("GET", f"http://127.0.0.1:{metrics_port}/metrics") as response:
             assert 'tickertide_feed_records_total{feed="bluesky",topic="tweets"} 1.0' in await response.text()
@@ -116,25 +124,14 @@ async def test_all_four_feeds_reach_a_live_signal_for_an_unknown_ticker(cluster,
             feed.terminate()
         assert [await feed.wait() for feed in feeds] == [0] * 4
     assert "looks strong" in next(tmp_path.glob("tweets/*.jsonl")).read_text()
+    assert await asyncio.to_thread(read_topic, cluster, "rejects") == []
 
 
-@asynccontextmanager
-async def reading(cluster):
-    await ensure_topics(cluster)
-    topic = cluster.topic("signals")
-    async with AIOKafkaConsumer(
-        topic, bootstrap_servers=cluster.broker, auto_offset_reset="earliest"
-    ) as consumer:
-        yield consumer
-
-
-async def live_signal(consumer, processes):
-    """The first that has a `p_up` and counts all four posts."""
-    while True:
-        for process in processes:
-            assert process.returncode is None, (await process.stderr.read()).decode()
-        for records in (await consumer.getmany(timeout_ms=200)).values():
-            for signal in (json.loads(record.value) for record in records):
-                seen = signal["kind"], signal["symbol"], signal["posts"], signal["news"]
-                if seen == ("live", "ZZTOP", 2, 2) and signal["p_up"] is not None:
-                    return signal
+def complete_signals(cluster):
+    """The live ones that have a `p_up` and count all four posts."""
+    return [
+        signal
+        for signal in read_topic(cluster, "signals")
+        if (signal["kind"], signal["symbol"], signal["posts"], signal["news"]) == ("live", "ZZTOP", 2, 2)
+        and signal["p_up"] is not None
+    ]
