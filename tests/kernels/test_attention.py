@@ -9,6 +9,9 @@ import torch
 from tickertide.kernels import attention
 from tickertide.kernels.attention import AttentionState, Readout
 
+# For sizes that would take the interpreter minutes.
+DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+
 
 @dataclass
 class Day:
@@ -94,6 +97,7 @@ CASES = {
     "whole tiles": invent(32, 64, 64, masked=0),
     "a small watchlist": invent(87, 87, 300, weighted=True),
     "5,000 stocks": invent(5, 5000, 40),
+    "600 rows": invent(600, 3, 9, d=16, masked=0, peers=1),
     "an empty day": invent(9, 70, 0),
     "nearly all masked": invent(4, 200, 20, masked=0.99, peers=8),
     "all masked": invent(4, 70, 20, masked=1),
@@ -110,9 +114,10 @@ def test_streamed_day_follows_the_equations(run, case):
     assert_follows_the_equations(run(day, [third, third]), day)
 
 
-def test_five_thousand_rows_follow_the_equations(run):
-    day = invent(5000, 3, 9, d=16, masked=0, peers=1)
-    assert_follows_the_equations(run(day), day)
+@pytest.mark.parametrize("device", DEVICES)
+def test_five_thousand_stocks_as_rows_and_keys_follow_the_equations(device):
+    day = invent(5000, 5000, 600, d=16, masked=0.7)
+    assert_follows_the_equations(stream(device, day), day)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -141,7 +146,7 @@ def test_a_batch_of_many_splits_follows_the_equations(run):
     assert_follows_the_equations(run(day), day)
 
 
-@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
+@pytest.mark.parametrize("device", DEVICES)
 def test_a_million_embeddings_agree_whatever_the_order_and_batches(device):
     day = invent(4, 20, 1_000_000, d=16, scale=3)
     day.embeddings[::2] = day.embeddings[0]  # a flood makes rounding errors add up instead of cancel

@@ -43,7 +43,7 @@ KERNELS = {
     "readout": (
         attention.readout_kernel,
         "*fp64 *fp64 *fp64 *fp64 *fp32 *fp32 *u1 *fp32 *fp32 *fp32 *i64 i32 i32",
-        attention.readout_shape(128, 11, 5) | attention.READOUT_TILE,
+        attention.readout_shape(128, 11, 4) | attention.READOUT_TILE,
         attention.LAUNCH,
     ),
     "the embedder's scan": scan(64, "*i64"),

@@ -90,12 +90,16 @@ class _TileWriter:
         sums = [[cgutils.alloca_once_value(b, _splat(0)) for _ in range(4)] for _ in states]
         with cgutils.for_range(b, depth) as loop:
             line = b.gep(panel, [b.mul(loop.index, _INT64(4 * LANES))])
-            weights = [self.load(line, gate) for gate in range(4)]
-            for state, totals in zip(states, sums, strict=True):
-                first = b.insert_element(_splat(0), b.load(b.gep(state, [loop.index])), _INT32(0))
-                value = b.shuffle_vector(first, first, _INTEGERS(None))
-                for weight, total in zip(weights, totals, strict=True):
-                    b.store(self.multiply_add(value, weight, b.load(total)), total)
+            # Whichever are fewer, states or gates, stay in registers while the others pass through one.
+            pairs = [(row, gate) for row in range(len(states)) for gate in range(4)]
+            values, weights = {}, {}
+            for row, gate in pairs if len(states) > 4 else sorted(pairs, key=lambda pair: pair[1]):
+                if row not in values:
+                    values[row] = self.broadcast(b.load(b.gep(states[row], [loop.index])))
+                if gate not in weights:
+                    weights[gate] = self.load(line, gate)
+                total = sums[row][gate]
+                b.store(self.multiply_add(values[row], weights[gate], b.load(total)), total)
         return sums
 
     def gated_tanh(self, gate: ir.Value, value: ir.Value) -> ir.Value:
@@ -120,6 +124,10 @@ class _TileWriter:
     def multiply_add(self, x: ir.Value, y: ir.Value, z: ir.Value) -> ir.Value:
         return self.call(f"llvm.fmuladd.v{LANES}f32", _VECTOR, x, y, z)
 
+    def broadcast(self, scalar: ir.Value) -> ir.Value:
+        first = self.builder.insert_element(_splat(0), scalar, _INT32(0))
+        return self.builder.shuffle_vector(first, first, _INTEGERS(None))
+
     def prefetch(self, floats: ir.Value) -> None:
         self.call("llvm.prefetch.p0", ir.VoidType(), floats, _INT32(0), _INT32(3), _INT32(1))
 
@@ -140,14 +148,16 @@ def _splat(value: float) -> ir.Constant:
     return _VECTOR([float(value)] * LANES)
 
 
-@intrinsic
-def _tile(_: Any, rows: Any, plan: Any, panel: Any, depth: Any, unit: Any) -> Any:
+def _define_tile(_: Any, rows: Any, plan: Any, panel: Any, depth: Any, unit: Any) -> Any:
     def generate(_: Any, builder: ir.IRBuilder, __: Any, arguments: list[ir.Value]) -> None:
         for height in range(ROWS, 0, -1):
             with builder.if_then(builder.icmp_signed("==", arguments[0], _INT64(height))):
                 _TileWriter(builder).tile(height, *arguments[1:])
 
     return types.void(*[types.int64] * 5), generate
+
+
+_tile: Any = intrinsic(_define_tile)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
