@@ -12,7 +12,7 @@ import pytest
 from tests.streams.feeds import vendors
 from tests.workers import COMMAND, kafka_options, read_topic, running_worker
 from tickertide.errors import InputError
-from tickertide.operators.trading_days import to_micros
+from tickertide.operators.trading_days import calendar, to_date, to_micros
 from tickertide.streams.feeds.running import checked_url, key_from
 from tickertide.streams.kafka.local import free_port
 
@@ -91,8 +91,13 @@ def worker(cluster, tmp_path):
 async def test_all_four_feeds_reach_a_live_signal_for_an_unknown_ticker(cluster, worker, tmp_path):
     stamp = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
     metrics_port = free_port()
+    # Just after a close there is no official bar yet, and the stream's running total stands in.
+    ended = to_date(calendar().last_ended(to_micros(datetime.now(UTC))))
     mocks = (
-        vendors.AlpacaServer(news=[[[vendors.article(1, stamp, "ZZTOP")]]]),
+        vendors.AlpacaServer(
+            [[vendors.prices("d", f"{ended}T05:00:00Z", 41, "ZZTOP")]],
+            news=[[[vendors.article(1, stamp, "ZZTOP")]]],
+        ),
         vendors.Jetstream(
             [vendors.skeet("a", "$ZZTOP looks strong", to_micros(datetime.fromisoformat(stamp)))]
         ),

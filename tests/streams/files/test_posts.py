@@ -50,6 +50,12 @@ def test_every_format_gives_the_same_post_in_lines_arrays_and_indented(read, nam
         assert (result.values, result.rejects) == ([OURS], [])
 
 
+def test_a_line_that_is_not_one_post_is_a_mark_or_an_error():
+    assert post_record(b'{"mark":"2025-03-04"}', "tweets") == b'{"mark":"2025-03-04"}'
+    with pytest.raises(RecordError, match="holds 2 posts"):
+        post_record(json.dumps({"data": [V2, V2]}).encode(), "tweets")
+
+
 def test_csv_and_parquet_give_the_same_post(read):
     content = (
         f'Exported posts\nTweet ID;Date;Time;User ID;Text\n{OURS["id"]};2025-03-04;10:00:02 EST;77;"{TEXT}"\n'

@@ -101,8 +101,10 @@ _OWN_TIMES = Times(Inputs())
 
 
 def post_record(raw: bytes, source: Source) -> bytes:
-    """One JSON line in any of the formats as our record, which has yet to pass `decode`."""
+    """One JSON line in any of the formats as our record, which has yet to pass `decode`. A mark stays one."""
     posts = split_posts(raw)
+    if not posts and b'"mark"' in raw:
+        return raw
     if len(posts) != 1:
         raise RecordError(f"the line holds {len(posts)} posts: write one a line")
     return to_record(posts[0], source)
