@@ -4,12 +4,19 @@ import uuid
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
-from tickertide.settings import Cluster
+from tickertide.settings import Cluster, EngineSettings
 from tickertide.streams.kafka.local import free_port, running_broker
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=50,
+    phases=[Phase.explicit, Phase.generate],
+)
 settings.load_profile("seeded")
 
 
@@ -18,6 +25,32 @@ def real_data():
     if not os.environ.get("TICKERTIDE_TEST_DATA"):
         pytest.skip("TICKERTIDE_TEST_DATA is not set")
     return Path(os.environ["TICKERTIDE_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def models():
+    from tickertide.streams.engine import load_models
+
+    return load_models(EngineSettings(device="cpu"))
+
+
+@pytest.fixture(scope="session")
+def invented(tmp_path_factory):
+    """Files of a small invented market, long enough for p_up and z-scores."""
+    from tickertide.streams.invented import invented_days, write_invented
+
+    return write_invented(invented_days(1, days=50, tweets=60), tmp_path_factory.mktemp("invented"))
+
+
+@pytest.fixture(scope="session")
+def replayed(invented, tmp_path_factory):
+    """The folder of `replay`'s outputs for those files."""
+    from tickertide.streams.files.inputs import Inputs
+    from tickertide.streams.replay_files import replay_files
+
+    out = tmp_path_factory.mktemp("replayed")
+    replay_files(Inputs(*([path] for path in invented.values())), EngineSettings(), out, lambda *_: None)
+    return out
 
 
 @pytest.fixture(scope="session")

@@ -88,7 +88,7 @@ def check_size(raw: bytes) -> None:
 
 def explain(error: ValueError, raw: bytes) -> RecordError:
     """msgspec's complaint about `raw`, in the record's own terms."""
-    if isinstance(error, UnicodeDecodeError):
+    if isinstance(error, UnicodeDecodeError) or "UTF-8" in str(error):
         return RecordError("record is not UTF-8")
     if found := re.fullmatch(r"Object missing required field `(\w+)`", str(error)):
         return RecordError(f"{found[1]} is missing")

@@ -172,7 +172,13 @@ class Direction:
 
         # With no tweets every stock weighs the same, and a stock with no embedding of its own is like none.
         named = (frame.own & bool(day.tweets.size)).tolist()
-        columns = (features.usable.all(1), features.traded[:, -1], attended, features.jumped, *features[-3:])
+        columns: tuple[np.ndarray, ...] = (
+            np.asarray(features.usable.all(1)),
+            features.traded[:, -1],
+            attended,
+            features.jumped,
+            *features[-3:],
+        )
         last = self._state.last if not final and self._state.prices.day == calendar().before(day.day) else {}
         calls = {}
         for row, (

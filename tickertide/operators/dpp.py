@@ -21,9 +21,9 @@ def select(pool: np.ndarray, quality: np.ndarray, count: int) -> np.ndarray:
     quota = -(-count // max((taken == 0).sum(), 1))
     residual = np.ones(size)  # the squared distance from the span of the group's picks
     factors = np.zeros((size, quota))  # rows of the Cholesky factor
-    picks = []
+    picks: list[int] = []
     while len(picks) < count and size:
-        best = np.argmax(quality**2 * residual)
+        best = int(np.argmax(quality**2 * residual))
         if quality[best] ** 2 * residual[best] < 1e-9:
             break
         picks.append(best)

@@ -107,7 +107,8 @@ def _drop_past_the_limit(state: MarketState, day: Day, batch: Batch, mine: np.nd
     """Clear from `mine` the posts that name one stock too many. Stocks with prices always have room."""
     if len(day.symbols) + len(batch.symbols) <= limits.SYMBOLS_A_DAY:
         return []
-    room, newcomers, refusals = limits.SYMBOLS_A_DAY - len(day.symbols), set(), []
+    room, refusals = limits.SYMBOLS_A_DAY - len(day.symbols), []
+    newcomers: set[str] = set()
     for row, symbol in zip(batch.mentions["row"].tolist(), batch.symbols, strict=True):
         if symbol in day.symbols or symbol in newcomers or symbol in state.priced or not mine[row]:
             continue

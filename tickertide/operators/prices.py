@@ -55,7 +55,7 @@ class Prices(Struct):
         kept = sum(one <= self.day for one in calendar().ending_with(day, DAYS))
         candles = np.zeros_like(self.candles)
         candles[:, :kept] = self.candles[:, DAYS - kept :]
-        alive = candles[:, :, CLOSE].any(1)
+        alive = candles[:, :, CLOSE].max(1) > 0
         prices = Prices(day, self.symbols, candles)
         if not alive.all():
             prices = Prices(
@@ -139,6 +139,8 @@ def _moves(before: np.ndarray, now: np.ndarray, split: float, dividend: float) -
     adjusted = (
         _unsplit(now[ADJUSTED] / before[ADJUSTED], split) if now[ADJUSTED] and before[ADJUSTED] else move
     )
+    if not 0.85 < adjusted / move < 1.15:  # a split that only the adjusted closes tell of
+        move = adjusted
     paid = move * dividend / now[CLOSE]
     if adjusted - move < paid / 2:
         adjusted += paid

@@ -35,7 +35,7 @@ class Queries:
             self._state, self._folded, self._built, self._trims = self._empty(), 0, tweets.size, tweets.trims
         if self._folded < tweets.size and len(self._stocks):
             rows, new = tweets.rows[: tweets.size], slice(self._folded, None)
-            embeddings, weights = np.ascontiguousarray(rows["embedding"][new]), tweet_weights(rows)[new]
+            embeddings, weights = rows["embedding"][new].copy(), tweet_weights(rows)[new]
             update(self._state, self._stocks, self._tensor(embeddings), self._tensor(weights))
             self._folded = tweets.size
         return self._state

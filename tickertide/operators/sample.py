@@ -34,7 +34,11 @@ class Sample(Struct):
         keys = groups.astype(np.uint64) << _RANK_BITS | ranks >> _GROUP_BITS
         if len(self.cutoffs):
             wanted = np.flatnonzero(keys <= self.cutoffs[np.minimum(groups, len(self.cutoffs) - 1)])
-            keys, rows, texts = keys[wanted], rows[wanted], texts and [texts[index] for index in wanted]
+            keys, rows, texts = (
+                keys[wanted],
+                rows[wanted],
+                texts and [texts[index] for index in wanted.tolist()],
+            )
         end = self.size + len(keys)
         if end > len(self.keys):
             self.keys, self.rows = (_grown(one, self.size, end + end // 4) for one in (self.keys, self.rows))

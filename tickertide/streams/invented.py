@@ -124,7 +124,7 @@ def write_invented(days: Iterator[InventedDay], folder: Path) -> dict[Source, Pa
         paths["bars"].open("wb") as bars,
     ):
         for day in days:
-            for file, records in zip((tweets, news, bars), day[1:], strict=True):
+            for file, records in ((tweets, day.tweets), (news, day.news), (bars, day.bars)):
                 file.write(msgspec.json.Encoder().encode_lines(records))
     return paths
 
@@ -149,5 +149,5 @@ def _bar(stock: _Stock, day: date, drift: float, dice: random.Random) -> Bar:
         round(first * math.exp(drift + 0.008 * stock.mood + dice.gauss(0, 0.01)), 2), 1.0
     )
     high, low = max(first, close) * (1 + dice.random() / 100), min(first, close) * (1 - dice.random() / 100)
-    prices = (round(one, 2) for one in (first, high, low, close))
-    return Bar(stock.symbol, str(day), "1d", *prices, volume=dice.randrange(10**5, 10**7))
+    first, high, low = round(first, 2), round(high, 2), round(low, 2)
+    return Bar(stock.symbol, str(day), "1d", first, high, low, close, volume=dice.randrange(10**5, 10**7))

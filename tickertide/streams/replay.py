@@ -69,9 +69,10 @@ class Replay:
 
     def _chunks(self) -> Iterator[list[Record]]:
         """The records, with each day's marks after it. A post's repeats stay in one chunk, to be annotated once."""
-        day, chunk = 0, []
+        day = 0
+        chunk: list[Record] = []
         for records in timed(self._history.chunks(_CHUNK), self._timer, "read"):
-            repeats = len(list(takewhile(lambda one: one[:5] == chunk[-1][:5], records))) if chunk else 0  # noqa: B023
+            repeats = _repeats(chunk[-1], records) if chunk else 0
             if chunk:
                 yield chunk + records[:repeats]
             chunk = []
@@ -107,6 +108,10 @@ class Replay:
                 "signals", encode_lines(self.market.live_signals(str(self._tick // SECOND), self._tick))
             )
         self._tick = tick
+
+
+def _repeats(record: Record, following: list[Record]) -> int:
+    return len(list(takewhile(lambda one: one.value == record.value, following)))
 
 
 def _marks(day: int) -> list[Record]:

@@ -102,7 +102,8 @@ def _tweets(
     if len(stocks) < 2:
         raise InputError(
             f"training needs 2 stocks that have bars and are named in {_FEWEST_MENTIONS} tweets; the bars are of "
-            f"{', '.join(sorted(priced)[:5])} and the tweets name {', '.join(one for one, _ in mentions.most_common(5)) or 'none'}"
+            f"{', '.join(sorted(priced)[:5])} and the tweets name "
+            + (", ".join(one for one, _ in mentions.most_common(5)) or "none")
         )
     return list(found), list(found.values()), stocks, first
 

@@ -5,7 +5,7 @@ import logging
 import signal
 import socket
 import time
-from collections.abc import Coroutine, Set
+from collections.abc import Coroutine
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -141,7 +141,8 @@ class Worker:
                     source = partition.topic.removeprefix(self._context.cluster.prefix)
                     self._context.metrics.lag.labels(source, partition.partition).set(max(lag, 0))
 
-    async def _assigned(self, _: faust.App, partitions: Set[Any], **__: Any) -> None:
+    async def _assigned(self, *arguments: Any, **_: Any) -> None:
+        _app, partitions = arguments
         self._joined = True
         self._context.metrics.unassigned()
         owns = (self._context.cluster.topic("tweets"), 0) in partitions

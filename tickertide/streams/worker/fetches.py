@@ -13,6 +13,7 @@ from typing import Any
 import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
+from faust.app import BootStrategy
 from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
@@ -158,7 +159,7 @@ class FetchConsumer(driver.Consumer):
                 if not fetch.is_current or self._draining:
                     return
                 message = self._to_message(TP(*partition), first)
-                message.value = fetch
+                message.value = fetch  # type: ignore[assignment]
                 await self.callback(message)
             await _wait(fetch._finished, 0.5)
         self._note_finished()
@@ -198,7 +199,7 @@ async def _wait(event: asyncio.Event, seconds: float) -> None:
         return
 
 
-class _Boot(faust.App.BootStrategy):
+class _Boot(BootStrategy):
     enable_kafka_producer = False  # Sender awaits delivery, where Faust's producer only logs a failure
     enable_web = False
 
@@ -207,7 +208,7 @@ def fetching_app(group: Group, data_dir: str) -> tuple[faust.App, FetchConsumer]
     """A Faust app whose agents get a Fetch as each event's value."""
 
     class Assignor(PartitionAssignor):
-        name = group.protocol  # type: ignore[assignment]
+        name = group.protocol
 
     class App(faust.App):
         BootStrategy = _Boot

@@ -6,7 +6,7 @@ import time
 from collections import Counter as Tally
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
@@ -49,7 +49,7 @@ class Metrics:
         self._newest: dict[tuple[int, int], int] = {}
         self.saved_at, self.snapshot_bytes = time.monotonic(), 0
         ProcessCollector(registry=registry)
-        registry.register(self)  # type: ignore[arg-type]
+        registry.register(self)
         Info("tickertide_model", "The model that this worker runs.", registry=registry).info({"model": model})
 
         def counter(name: str, text: str, label: str, values: tuple[str, ...] = ()) -> Counter:
@@ -102,7 +102,7 @@ class Metrics:
             self._arrived.labels(SOURCES[source], partition).set(lane["received"][-1] / SECOND)
             if len(times := lane["time"][lane["kind"] == RowKind.POST]):
                 newest = np.maximum(np.maximum.accumulate(times), self._newest.get((source, partition), 0))
-                self._unordered.labels(SOURCES[source]).inc(np.count_nonzero(times < newest))
+                self._unordered.labels(SOURCES[source]).inc(int((times < newest).sum()))
                 self._newest[source, partition] = newest[-1]
         if len(delays := (rows["received"] - rows["time"])[rows["live"] & (rows["kind"] == RowKind.POST)]):
             self._source_delay.observe(max(np.sort(delays)[len(delays) // 2], 0) / SECOND)
@@ -183,7 +183,7 @@ def _gauge(name: str, text: str, value: float) -> Metric:
     return GaugeMetricFamily(f"tickertide_{name}", text, float(value))
 
 
-def _gauges(name: str, text: str, labels: list[str], values: Mapping[tuple[str, ...], float]) -> Metric:
+def _gauges(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
     family = GaugeMetricFamily(f"tickertide_{name}", text, labels=labels)
     for key, value in values.items():
         family.add_metric(key, value)
