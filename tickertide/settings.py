@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+_OF_A_REIGN = ("journal", "snapshots", "workers")
+
 
 @dataclass(frozen=True)
 class EngineSettings:
@@ -31,6 +33,11 @@ class Cluster:
     sasl_mechanism: str | None = None
     sasl_username: str | None = None
     sasl_password: str | None = field(default=None, repr=False)
+    reign: int = 0
 
     def topic(self, name: str) -> str:
-        return self.prefix + name
+        return self.prefix + (self.of_reign(name) if name in _OF_A_REIGN else name)
+
+    def of_reign(self, name: str) -> str:
+        """Each model that the stream has run has a state of its own, numbered from the second on."""
+        return f"{name}.{self.reign}" if self.reign else name

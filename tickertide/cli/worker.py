@@ -25,6 +25,10 @@ def worker(
     grace: Annotated[
         float, Option(min=0, metavar="SECONDS", help="How long after the close a live day takes records.")
     ] = 1200,
+    replace: Annotated[
+        str | None,
+        Option(metavar="MODEL_ID", help="Catch up, then take over from this running model at a close."),
+    ] = None,
 ) -> None:
     """Run a Faust worker. For more throughput or for failover, run it again with another --web-port.
 
@@ -40,7 +44,7 @@ def worker(
     status = 0
     try:
         loop.run_until_complete(
-            run_worker(engine, cluster, WorkerSettings(data_dir, web_host, web_port, grace))
+            run_worker(engine, cluster, WorkerSettings(data_dir, web_host, web_port, grace, replace))
         )
     except BaseException as error:
         status = report(error)

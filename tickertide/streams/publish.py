@@ -34,7 +34,7 @@ async def publish(
     skip_closed: bool = False,
 ) -> Published:
     async with sending(cluster) as sender, controlling(cluster, sender) as control:
-        closed = max(control.day(MARKED), control.day(CLOSED))
+        closed = max(map(control.day, [MARKED, *control.keys(CLOSED)]))
         if history.first_post_day is not None and history.first_post_day <= closed and not skip_closed:
             raise InputError(
                 f"these posts start on {to_date(history.first_post_day)}, but the days through "

@@ -20,11 +20,10 @@ from tickertide.streams.kafka.sender import Keyed, Sender
 
 T = TypeVar("T")
 
-MODEL = "model"  # the id of the model that the stream's state was built with
 MARKED = "marked"  # the newest day that was marked on every input partition
-CLOSED = "closed"  # the newest day that the market has closed
+CLOSED = "closed"  # the newest day that the market has closed; one a reign
 PUBLISHING = "publishing"  # rewritten while `publish` runs, and deleted when it ends
-OWNER = "owner"  # where the market's owner serves HTTP
+OWNER = "owner"  # where the market's owner serves HTTP; one a reign
 
 
 class Control:

@@ -10,17 +10,20 @@ from tickertide.errors import BrokerError
 from tickertide.settings import Cluster
 from tickertide.streams.kafka.connection import administering, check_reachable, patiently
 
-_MONTH = {"retention.ms": str(30 * 86_400_000)}
+_DAY = 86_400_000
+_OUTPUT = {"retention.ms": str(30 * _DAY)}
 # The broker's clock tells records that arrived live from history, and what lies in the future.
-_INPUT = {**_MONTH, "message.timestamp.type": "LogAppendTime", "max.message.bytes": str(4 << 20)}
+_INPUT = {"message.timestamp.type": "LogAppendTime", "max.message.bytes": str(4 << 20)}
 _TRIMMED = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _COMPACTED = {"cleanup.policy": "compact"}
 
 # Recovery depends on these, and on each having one partition.
 _INTERNAL = {"journal": _TRIMMED, "snapshots": _TRIMMED, "control": _COMPACTED}
 CONFIGS = {
-    **dict.fromkeys(("tweets", "news", "bars"), _INPUT),
-    **dict.fromkeys(("annotations", "signals", "opinions", "rejects"), _MONTH),
+    # A new model rebuilds its z-scores and price windows from these.
+    **dict.fromkeys(("tweets", "news"), {**_INPUT, "retention.ms": str(45 * _DAY)}),
+    "bars": {**_INPUT, "retention.ms": str(120 * _DAY)},
+    **dict.fromkeys(("annotations", "signals", "opinions", "rejects"), _OUTPUT),
     "journal": {**_TRIMMED, "segment.bytes": str(64 << 20)},
     "snapshots": {**_TRIMMED, "segment.bytes": str(64 << 20)},
     "control": {**_COMPACTED, "segment.bytes": str(1 << 20)},
@@ -38,11 +41,11 @@ async def ensure_topics(cluster: Cluster) -> dict[str, int]:
                 await _create(admin, cluster, missing)
                 while not set(map(cluster.topic, missing)) <= set(await admin.list_topics()):  # noqa: ASYNC110
                     await asyncio.sleep(0.05)
-            partitions = {}
-            for topic in await admin.describe_topics([cluster.topic(name) for name in CONFIGS]):
+            partitions, names = {}, {cluster.topic(name): name for name in CONFIGS}
+            for topic in await admin.describe_topics(list(names)):
                 if topic["error_code"]:
                     raise errors.for_code(topic["error_code"])(topic["topic"])
-                partitions[topic["topic"].removeprefix(cluster.prefix)] = len(topic["partitions"])
+                partitions[names[topic["topic"]]] = len(topic["partitions"])
             await _check_internal(admin, cluster, partitions)
             return partitions
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 
 from aiokafka import ConsumerRecord, TopicPartition
 
@@ -31,29 +32,35 @@ class AnnotateStage:
                 raise BrokerError(
                     f"{topic} has gained partitions: restart every worker, so that all count them"
                 )
-        batch, outbox = await asyncio.get_running_loop().run_in_executor(self._thread, self._prepare, fetched)
-        await outbox.deliver(self._context)
-        for partition, records in fetched.items():
-            self.pacing.read_through(partition, records[-1].offset)
-        marks = batch.rows[batch.rows["kind"] == RowKind.MARK]
-        for source, number, offset, day in marks[["source", "partition", "offset", "day"]].tolist():
-            self.pacing.saw_mark(
-                TopicPartition(self._context.cluster.topic(SOURCES[source]), number), offset, day
-            )
-
-    def _prepare(self, fetched: Fetched) -> tuple[Batch, Outbox]:
         records = [
             Incoming(self._sources[topic], number, one.offset, one.timestamp * 1000, one.value or b"")
             for (topic, number), its_records in fetched.items()
             for one in its_records
         ]
+        term, loop = self._context.term(), asyncio.get_running_loop()
+        for is_ours, run in groupby(records, lambda record: term.since <= record.received < term.until):
+            batch, outbox = await loop.run_in_executor(self._thread, self._prepare, list(run), is_ours)
+            await outbox.deliver(self._context)
+            self._note_marks(batch)
+        for partition, its_records in fetched.items():
+            self.pacing.read_through(partition, its_records[-1].offset)
+
+    def _prepare(self, records: list[Incoming], is_ours: bool) -> tuple[Batch, Outbox]:
+        """Records that another model's workers annotate go to the journal alone."""
         batch, annotations, errors = self._annotator(records)
         with self._context.metrics.timer("encode"):
             rejects = [
                 reject(self._context.origin(*records[row][:3]), why, records[row].value)
                 for row, why in errors
             ]
-            outbox = Outbox().add(annotations=annotations, rejects=rejects)
+            outbox = Outbox().add(annotations=annotations, rejects=rejects) if is_ours else Outbox()
             outbox.topics["journal"] = [(None, record) for record in journal_records(batch)]
             self._context.metrics.annotated(batch.rows, rejects)
         return batch, outbox
+
+    def _note_marks(self, batch: Batch) -> None:
+        marks = batch.rows[batch.rows["kind"] == RowKind.MARK]
+        for source, number, offset, day in marks[["source", "partition", "offset", "day"]].tolist():
+            self.pacing.saw_mark(
+                TopicPartition(self._context.cluster.topic(SOURCES[source]), number), offset, day
+            )

@@ -6,7 +6,7 @@ import signal
 import socket
 import time
 from collections.abc import Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from tickertide.records import SOURCES, Signal
 from tickertide.settings import Cluster, EngineSettings
 from tickertide.streams.engine import load_models, warm_up
 from tickertide.streams.kafka.connection import check_reachable
-from tickertide.streams.kafka.control import CLOSED, MODEL, OWNER, controlling
+from tickertide.streams.kafka.control import CLOSED, OWNER, controlling
 from tickertide.streams.kafka.sender import sending
 from tickertide.streams.runtime import limit_threads
 from tickertide.streams.worker.annotate import AnnotateStage
@@ -30,6 +30,7 @@ from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.fetches import SESSION_SECONDS, Fetch, Group, fetching_app
 from tickertide.streams.worker.metrics import Metrics
 from tickertide.streams.worker.owner import Owner
+from tickertide.streams.worker.reigns import choose_reign
 from tickertide.streams.worker.web import serving
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,7 @@ class WorkerSettings:
     web_host: str
     web_port: int
     grace: float
+    replaces: str | None
 
 
 async def run_worker(engine: EngineSettings, cluster: Cluster, settings: WorkerSettings) -> None:
@@ -58,11 +60,9 @@ async def run_worker(engine: EngineSettings, cluster: Cluster, settings: WorkerS
     limit_threads(engine.threads)
     warm_up(models)  # compiling must not come out of a failover's time
     async with sending(cluster) as sender, controlling(cluster, sender) as control:
-        if (pinned := control.get(MODEL, str) or models.id) != models.id:
-            raise StateError(
-                f"the topics under {cluster.prefix} were built with model {pinned}, and this is {models.id}: "
-                "give that one with --model, or start a new stream with another --prefix"
-            )
+        cluster = replace(cluster, reign=choose_reign(control, cluster, models.id, settings.replaces))
+    async with sending(cluster) as sender, controlling(cluster, sender) as control:
+        log.info("model %s, serving on %s:%d", models.id, settings.web_host, settings.web_port)
         context = Context(cluster, models, sender, control, Metrics(models.id), settings.grace)
         worker = Worker(context, engine, settings)
         async with serving(worker, context.metrics.registry, settings.web_host, settings.web_port):
@@ -123,7 +123,7 @@ class Worker:
         return recovered.board if recovered else None
 
     def owner_url(self) -> str | None:
-        return None if self._owner else self._context.control.get(OWNER, str)
+        return None if self._owner else self._context.control.get(self._context.cluster.of_reign(OWNER), str)
 
     async def _annotate(self, fetches: faust.StreamT[Fetch]) -> None:
         async for fetch in fetches:
@@ -185,7 +185,7 @@ class Worker:
         await self._consumer.leave()
 
     def _held(self) -> set[TopicPartition]:
-        return self._stage.pacing.held(self._context.control.day(CLOSED))
+        return self._stage.pacing.held(self._context.control.day(self._context.cluster.of_reign(CLOSED)))
 
     def _url(self) -> str:
         host = self._settings.web_host

@@ -10,7 +10,7 @@ from tickertide.errors import DamagedError, StateError
 from tickertide.operators.batch import Batch, RowKind
 from tickertide.operators.ledger import Gap
 from tickertide.operators.market import Market
-from tickertide.records import SOURCES, Reject, Signal
+from tickertide.records import SOURCES, Opinion, Reject, Signal
 from tickertide.streams.runtime import timed
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.journal import JOURNAL
@@ -29,6 +29,7 @@ class Folding:
         self.gaps: list[Gap] = []
         self.history_at = time.monotonic()  # when history last came through
         self.waiting_since: int | None = None  # when the oldest live record without a signal reached Kafka
+        self.term = context.term()
         self._context = context
         self._market = Market(context.models, snapshot.market)
         self._name, self._editions = uuid.uuid4().hex[:6], 0
@@ -37,10 +38,11 @@ class Folding:
         """Journal records by offset. A backlog of closes comes in several outboxes."""
         timer, outbox = self._context.metrics.timer, Outbox()
         for offset, value in records:
-            outbox.add(rejects=self._apply(offset, value))
+            rejects = self._apply(offset, value)
+            outbox.add(rejects=rejects if self.term.has_begun else ())
             for closed in timed(self._market.close_days(), timer, "close"):
                 with timer("encode"):
-                    outbox.add(signals=self._shown(closed.signals), opinions=closed.opinions)
+                    self._add(outbox, closed.signals, closed.opinions)
                 if len(outbox) >= _RECORDS_AN_OUTBOX:
                     yield outbox
                     outbox = Outbox()
@@ -53,10 +55,16 @@ class Folding:
         self._editions += 1
         tag = f"{self._name}-{self._editions}"
         with self._context.metrics.timer("live"):
-            signals = self._shown(self._market.live_signals(tag))
-            return Outbox().add(
-                signals=signals, opinions=self._market.live_opinions(tag) if with_opinions else ()
-            )
+            signals = self._market.live_signals(tag)
+            return self._add(Outbox(), signals, self._market.live_opinions(tag) if with_opinions else [])
+
+    def _add(self, outbox: Outbox, signals: list[Signal], opinions: list[Opinion]) -> Outbox:
+        """Only what falls in this model's term is published."""
+        first, end = self.term.first_day, self.term.end_day
+        return outbox.add(
+            signals=self._shown([one for one in signals if first <= one.day < end]),
+            opinions=[one for one in opinions if first <= one.day < end],
+        )
 
     def _apply(self, offset: int, value: bytes) -> list[Reject]:
         where = f"{self._context.cluster.topic('journal')}@{offset}"

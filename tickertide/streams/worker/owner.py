@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord
 from aiokafka.errors import OffsetOutOfRangeError
 
 from tickertide.errors import StateError
@@ -15,10 +15,12 @@ from tickertide.operators.live_marks import due_mark
 from tickertide.operators.trading_days import SECOND, to_date
 from tickertide.records import SOURCES
 from tickertide.streams.kafka.connection import extent, patiently, reading
-from tickertide.streams.kafka.control import CLOSED, MARKED, MODEL, OWNER, PUBLISHING
+from tickertide.streams.kafka.control import CLOSED, MARKED, OWNER, PUBLISHING
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.folding import Folding
+from tickertide.streams.worker.reigns import register
 from tickertide.streams.worker.snapshots import SNAPSHOT, Snapshot, Snapshots
+from tickertide.streams.worker.succession import Succession
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -28,6 +30,7 @@ _PUBLISHER_SECONDS = 60  # after its last sign of life, a `publish` counts as de
 _SLOW_SECONDS = 1.0  # between live opinions, and between live signals while history or a backlog drains
 _REPEAT_SECONDS = 1.5  # of folding, the most that a successor should have to repeat
 _SNAPSHOT_SECONDS = 60
+_STALL_SECONDS = 3
 _BACKLOG = 64  # journal records
 
 
@@ -40,6 +43,7 @@ class Owner:
         self.moved_at = time.monotonic()
         self._context, self._url = context, url
         self._snapshots = Snapshots(context.cluster, context.sender, context.control)
+        self._succession = Succession(context)
         self._thread = ThreadPoolExecutor(1, "market")
         self._saved_offset = 0
         self._saved_at = self._slow_at = self._unsaved_seconds = self._save_seconds = 0.0
@@ -47,6 +51,7 @@ class Owner:
     async def run(self) -> None:
         """Until `stopping`, and then until the journal is folded and saved."""
         try:
+            await register(self._context.control, self._context.cluster.reign, self._context.models.id)
             while not self.stopping:
                 try:
                     async with reading(self._context.cluster, self._snapshots.journal) as consumer:
@@ -61,15 +66,17 @@ class Owner:
     async def _follow(self, consumer: AIOKafkaConsumer, snapshot: Snapshot) -> None:
         journal, folding = self._snapshots.journal, Folding(self._context, snapshot)
         await self._check_inputs(snapshot)
-        await self._context.control.put(MODEL, self._context.models.id)
         _, end = await extent(consumer, journal)
         log.info("taking over the market at journal offset %d of %d", snapshot.offset, end)
         self._saved_offset, self._saved_at, last = snapshot.offset, time.monotonic(), None
         consumer.seek(journal, snapshot.offset)
         while last is None or snapshot.offset < last:
             fetched = await patiently(lambda: consumer.getmany(timeout_ms=100, max_records=16), journal.topic)
+            folding.term = self._context.term()
             if fetched:
                 await self._fold(folding, fetched[journal])
+            if time.monotonic() > self.moved_at + _STALL_SECONDS:  # so that no stale live signal goes out
+                _, end = await extent(consumer, journal)
             behind = max((consumer.highwater(journal) or end) - snapshot.offset, 0)
             if snapshot.offset >= end:
                 self.recovered = snapshot
@@ -77,6 +84,7 @@ class Owner:
                     folding, at_once=folding.waiting_since is not None and behind < _BACKLOG
                 )
                 await self._mark_live_days(folding)
+                await self._succession.advance(snapshot.market)
                 self._context.metrics.folded(snapshot.market, snapshot.board, behind)
             await self._announce(snapshot.market.closed)
             if snapshot.offset == self._saved_offset:
@@ -98,9 +106,10 @@ class Owner:
             await outbox.deliver(self._context)
             self.moved_at = time.monotonic()
         self._unsaved_seconds += time.monotonic() - started
-        gaps, folding.gaps = folding.gaps, []
+        # What had expired before a new model started was read by the old one.
+        gaps, folding.gaps = [gap for gap in folding.gaps if gap.start or not self._context.cluster.reign], []
         for source, number in {gap[:2] for gap in gaps}:
-            first, _ = await self._extent(source, number)
+            first, _ = await self._context.extent(source, number)
             # Skipped offsets that Kafka still has are a producer's transaction markers, not records.
             gone = [gap for gap in gaps if gap[:2] == (source, number) and gap.start < first]
             if lost := sum(min(gap.end, first) - gap.start for gap in gone):
@@ -133,10 +142,11 @@ class Owner:
     async def _announce(self, closed: int) -> None:
         """Annotators pace themselves by the closed day. Saying it again mends what an old owner wrote."""
         control = self._context.control
-        if closed > control.day(CLOSED):
-            await control.put(CLOSED, to_date(closed))
-        if control.get(OWNER, str) != self._url and control.age(OWNER) > _SLOW_SECONDS:
-            await control.put(OWNER, self._url)
+        closed_key, owner_key = map(self._context.cluster.of_reign, (CLOSED, OWNER))
+        if closed > control.day(closed_key):
+            await control.put(closed_key, to_date(closed))
+        if control.get(owner_key, str) != self._url and control.age(owner_key) > _SLOW_SECONDS:
+            await control.put(owner_key, self._url)
 
     def _snapshot_is_due(self) -> bool:
         return (
@@ -158,14 +168,11 @@ class Owner:
         for source, lanes in zip(SOURCES, snapshot.market.ledger.lanes, strict=True):
             topic, partitions = self._context.cluster.topic(source), self._context.sender.partitions[source]
             for number, lane in enumerate(lanes):
-                if number >= partitions or lane.next > (await self._extent(source, number))[1]:
+                if number >= partitions or lane.next > (await self._context.extent(source, number))[1]:
                     raise StateError(
                         f"the snapshot has read {topic}[{number}] to offset {lane.next}, further than it now goes, "
                         "so the topic was made again: start a new stream with another --prefix"
                     )
-
-    async def _extent(self, source: str, number: int) -> tuple[int, int]:
-        return await self._context.control.extent(TopicPartition(self._context.cluster.topic(source), number))
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)

@@ -24,4 +24,8 @@ class Pacing:
         for marks in self._marks.values():
             while marks and marks[0][0] <= closed:
                 marks.popleft()
-        return {one for one, marks in self._marks.items() if marks and self._read[one] - marks[0][1] > AHEAD}
+        return {
+            one
+            for one, marks in self._marks.items()
+            if marks and self._read.get(one, 0) - marks[0][1] > AHEAD
+        }

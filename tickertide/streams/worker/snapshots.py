@@ -21,7 +21,6 @@ from tickertide.streams.kafka.sender import Sender
 
 log = logging.getLogger(__name__)
 
-_KEY = "snapshot/"
 _CHUNK_BYTES = 800_000
 
 
@@ -53,6 +52,7 @@ class _Listed(NamedTuple):
 class Snapshots:
     def __init__(self, cluster: Cluster, sender: Sender, control: Control) -> None:
         self._cluster, self._sender, self._control = cluster, sender, control
+        self._key = cluster.of_reign("snapshot") + "/"
         self._chunks = TopicPartition(cluster.topic("snapshots"), 0)
         self.journal = TopicPartition(cluster.topic("journal"), 0)
 
@@ -91,7 +91,7 @@ class Snapshots:
         return snapshot
 
     async def save(self, offset: int, encoded: bytes) -> None:
-        key = f"{_KEY}{offset}-{uuid.uuid4().hex[:8]}"
+        key = f"{self._key}{offset}-{uuid.uuid4().hex[:8]}"
         chunks = [
             (key.encode(), encoded[at : at + _CHUNK_BYTES]) for at in range(0, len(encoded), _CHUNK_BYTES)
         ]
@@ -129,7 +129,9 @@ class Snapshots:
     def _listed(self) -> list[_Listed]:
         """Newest first."""
         found = [
-            _Listed(key, one) for key in self._control.keys(_KEY) if (one := self._control.get(key, Manifest))
+            _Listed(key, one)
+            for key in self._control.keys(self._key)
+            if (one := self._control.get(key, Manifest))
         ]
         return sorted(found, key=lambda one: (one.manifest.offset, one.manifest.first), reverse=True)
 
