@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tickertide.cli import demo, feed, history, kafka, text_models, train, worker
+from tickertide.cli import demo, feed, history, kafka, text_models, train, watch, worker
 from tickertide.cli.failures import report
 from tickertide.cli.options import expand_groups
 from tickertide.errors import InputError, TickertideError
@@ -32,6 +32,7 @@ app = _group(
     kafka=kafka.kafka,
     worker=worker.worker,
     publish=history.publish,
+    watch=watch.watch,
 )
 app.add_typer(
     _group(
@@ -47,7 +48,12 @@ app.add_typer(
 app.add_typer(_group("Score a part of the model.", tagger=text_models.evaluate_tagger), name="evaluate")
 app.add_typer(
     _group(
-        "A live source to the input topics.", alpaca=feed.alpaca, bluesky=feed.bluesky, x=feed.x, rss=feed.rss
+        "A live source to the input topics.",
+        alpaca=feed.alpaca,
+        bluesky=feed.bluesky,
+        x=feed.x,
+        rss=feed.rss,
+        invented=demo.feed_invented,
     ),
     name="feed",
 )
