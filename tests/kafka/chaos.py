@@ -50,23 +50,26 @@ class Chaos:
         faults = [FAULTS[index % len(FAULTS)] for index in range(count)]
         self.dice.shuffle(faults)
         slices = queue.Queue()
-        with open_history(inputs, lambda *_: None) as history, ThreadPoolExecutor(1) as thread:
-            with patch.object(publish, "_CHUNK", history.total // (2 * count + 1) + 1):
-                self._replenish()
-                sending = thread.submit(
-                    asyncio.run, publish.publish(history, self.cluster, lambda *_: slices.get())
-                )
-                try:
-                    for fault in faults:
-                        print(time.strftime("%X"), fault, flush=True)
-                        slices.put(None)
-                        time.sleep(self.dice.uniform(0, 0.8))
-                        self._strike(fault, lambda: slices.put(None))
-                        self._replenish()
-                finally:
-                    for _ in range(2 * count + 2):
-                        slices.put(None)
-                return sending.result(180).sent
+        with (
+            open_history(inputs, lambda *_: None) as history,
+            ThreadPoolExecutor(1) as thread,
+            patch.object(publish, "_CHUNK", history.total // (2 * count + 1) + 1),
+        ):
+            self._replenish()
+            sending = thread.submit(
+                asyncio.run, publish.publish(history, self.cluster, lambda *_: slices.get())
+            )
+            try:
+                for fault in faults:
+                    print(time.strftime("%X"), fault, flush=True)
+                    slices.put(None)
+                    time.sleep(self.dice.uniform(0, 0.8))
+                    self._strike(fault, lambda: slices.put(None))
+                    self._replenish()
+            finally:
+                for _ in range(2 * count + 2):
+                    slices.put(None)
+            return sending.result(180).sent
 
     def owner(self):
         def find():

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from tickertide.cli.options import ClusterOptions, Names, Symbols, read_watchlist
+from tickertide.cli.options import ClusterOptions, Names, Symbols, watchlist_of
 from tickertide.cli.progress import showing_progress
 from tickertide.errors import InputError
 from tickertide.streams.feeds.destination import Destination
@@ -69,7 +69,7 @@ def alpaca(
     key, secret = map(key_from, KEY_VARIABLES)
     api = checked_url("--alpaca-api-url", alpaca_api_url, "https", carries_key=True).rstrip("/")
     stream = checked_url("--alpaca-stream-url", alpaca_stream_url, "wss", carries_key=True).rstrip("/")
-    watchlist = sorted(read_watchlist(symbols) or ())
+    watchlist = sorted(watchlist_of(symbols) or ())
 
     async def follow(link: Link) -> None:
         history = AlpacaHistory(link, api, key, secret, watchlist, exchanges)
@@ -97,7 +97,7 @@ def bluesky(
     from tickertide.streams.feeds.bluesky import Bluesky
     from tickertide.streams.feeds.running import checked_url, run_feed
 
-    url, watchlist = checked_url("--bluesky-url", bluesky_url, "wss"), read_watchlist(symbols)
+    url, watchlist = checked_url("--bluesky-url", bluesky_url, "wss"), watchlist_of(symbols)
     run_feed("bluesky", to, cluster, lambda link: Bluesky(link, url, watchlist).run())
 
 
@@ -119,7 +119,7 @@ def x(
 
     if not spending_cap + post_price > 0:
         raise InputError("--spending-cap and --post-price must be numbers of dollars")
-    token, watchlist = key_from(TOKEN_VARIABLE), read_watchlist(symbols) or frozenset()
+    token, watchlist = key_from(TOKEN_VARIABLE), watchlist_of(symbols) or frozenset()
     url = checked_url("--x-url", x_url, "https", carries_key=True).rstrip("/")
     run_feed(
         "x",
@@ -146,6 +146,6 @@ def rss(
     from tickertide.streams.feeds.running import checked_url, run_feed
     from tickertide.streams.names import read_names
 
-    urls, watchlist = [checked_url("--url", one, "https") for one in url], read_watchlist(symbols)
+    urls, watchlist = [checked_url("--url", one, "https") for one in url], watchlist_of(symbols)
     aliases = read_names(names) if names else {}
     run_feed("rss", to, cluster, lambda link: Rss(link, urls, every, watchlist, aliases).run())

@@ -13,8 +13,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from tickertide.errors import InputError, RecordError
-from tickertide.records import canonical_symbol
+from tickertide.errors import InputError
 from tickertide.settings import Cluster, EngineSettings
 
 Model = Annotated[
@@ -30,25 +29,10 @@ Symbols = Annotated[
 Names = Annotated[Path | None, Option(metavar="FILE", help="Company names and aliases, by symbol.")]
 
 
-def read_watchlist(symbols: str | None) -> frozenset[str] | None:
-    """Symbols between commas, semicolons or white space, given directly or in a file with `#` comments."""
-    if symbols is None:
-        return None
-    listed = symbols
-    if len(symbols) < 250 and Path(symbols).is_file():
-        listed = re.sub(r"#.*", "", Path(symbols).read_text(encoding="utf-8-sig", errors="replace"))
-        listed = re.sub(r'(?i)\A\s*"?(symbols?|tickers?)"?\s', "", listed)
-        if re.search(r"\w[ \t]+\w*[a-z]{6}", listed):
-            raise InputError(f"{symbols} holds more than symbols: keep only the column of symbols")
-    elif re.search(r"(?i)\.(txt|csv|tsv|list)$|^[.~]?/|/\w\w", symbols):
-        raise InputError(f"--symbols: there is no file {symbols}")
-    try:
-        watchlist = frozenset(map(canonical_symbol, re.findall(r"""[^\s,;"']+""", listed)))
-    except RecordError as error:
-        raise InputError(f"--symbols {symbols[:80]}: {error}") from None
-    if not watchlist:
-        raise InputError("--symbols names no stock: leave it out to follow all")
-    return watchlist
+def watchlist_of(symbols: str | None) -> frozenset[str] | None:
+    from tickertide.streams.watchlist import read_watchlist
+
+    return None if symbols is None else read_watchlist(symbols)
 
 
 def _engine(
@@ -60,7 +44,7 @@ def _engine(
 ) -> EngineSettings:
     from tickertide.streams.names import read_names
 
-    return EngineSettings(model, read_watchlist(symbols), read_names(names) if names else {}, device, threads)
+    return EngineSettings(model, watchlist_of(symbols), read_names(names) if names else {}, device, threads)
 
 
 def _kafka(text: str, **more: Any) -> Any:

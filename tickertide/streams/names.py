@@ -9,7 +9,7 @@ from tickertide.errors import InputError, RecordError
 from tickertide.records import canonical_symbol
 from tickertide.streams.files.tables import plain
 
-_SYMBOL_HEADERS = {"symbol", "ticker", "tickersymbol", "stocksymbol"}
+SYMBOL_HEADERS = {"symbol", "ticker", "tickersymbol", "stocksymbol"}
 _NAME_HEADERS = {"name", "names", "company", "companyname", "security", "securityname"}
 _LEGAL_FORMS = {"inc", "ltd", "llc", "lp", "corp", "plc"}  # what "Tesla, Inc." leaves when it has no quotes
 _MEND = "write symbol,name[,alias...]"
@@ -20,13 +20,13 @@ def read_names(path: Path) -> dict[str, list[str]]:
 
     Under a header, aliases are the columns called `alias...` and the cells past the last named column.
     """
-    rows = _rows(path)
+    rows = read_rows(path)
     plain_rows = ([plain(cell) for cell in cells] for _, cells in rows)
     headers = (
-        (at, row) for at, row in enumerate(plain_rows) if _SYMBOL_HEADERS & {*row} and _NAME_HEADERS & {*row}
+        (at, row) for at, row in enumerate(plain_rows) if SYMBOL_HEADERS & {*row} and _NAME_HEADERS & {*row}
     )
     header_at, header = next(headers, (-1, []))
-    symbol_at = next((at for at, cell in enumerate(header) if cell in _SYMBOL_HEADERS), 0)
+    symbol_at = next((at for at, cell in enumerate(header) if cell in SYMBOL_HEADERS), 0)
     last_named = max((at for at, cell in enumerate(header) if cell), default=0)
     wanted = {at for at, cell in enumerate(header) if cell in _NAME_HEADERS or cell.startswith("alias")}
     names: dict[str, list[str]] = {}
@@ -47,7 +47,7 @@ def read_names(path: Path) -> dict[str, list[str]]:
     return names
 
 
-def _rows(path: Path) -> list[tuple[int, list[str]]]:
+def read_rows(path: Path) -> list[tuple[int, list[str]]]:
     """All rows but blank ones and comments. The reader of other tables needs a header, so it cannot serve."""
     try:
         text = path.read_text(encoding="utf-8-sig")

@@ -27,8 +27,12 @@ OWNER = "owner"  # where the market's owner serves HTTP; one a reign
 
 
 class Control:
-    def __init__(self, consumer: AIOKafkaConsumer, partition: TopicPartition, sender: Sender) -> None:
-        self._consumer = consumer
+    """`idle` answers questions about offsets, which would queue behind `consumer`'s long polls."""
+
+    def __init__(
+        self, consumer: AIOKafkaConsumer, idle: AIOKafkaConsumer, partition: TopicPartition, sender: Sender
+    ) -> None:
+        self._consumer, self._idle = consumer, idle
         self._partition = partition
         self._sender = sender
         self._values: dict[str, bytes] = {}
@@ -78,7 +82,7 @@ class Control:
             await self.put(MARKED, to_date(marked))
 
     async def extent(self, partition: TopicPartition) -> tuple[int, int]:
-        return await extent(self._consumer, partition)
+        return await extent(self._idle, partition)
 
     async def catch_up(self) -> None:
         first, end = await self.extent(self._partition)
@@ -107,7 +111,7 @@ class Control:
 @asynccontextmanager
 async def controlling(cluster: Cluster, sender: Sender) -> AsyncIterator[Control]:
     partition = TopicPartition(cluster.topic("control"), 0)
-    async with reading(cluster, partition) as consumer:
-        control = Control(consumer, partition, sender)
+    async with reading(cluster, partition) as consumer, reading(cluster) as idle:
+        control = Control(consumer, idle, partition, sender)
         await control.catch_up()
         yield control

@@ -21,7 +21,8 @@ _COMPACTED = {"cleanup.policy": "compact"}
 _INTERNAL = {"journal": _TRIMMED, "snapshots": _TRIMMED, "control": _COMPACTED}
 CONFIGS = {
     # A new model rebuilds its z-scores and price windows from these.
-    **dict.fromkeys(("tweets", "news"), {**_INPUT, "retention.ms": str(45 * _DAY)}),
+    "tweets": {**_INPUT, "retention.ms": str(45 * _DAY)},
+    "news": {**_INPUT, "retention.ms": str(45 * _DAY)},
     "bars": {**_INPUT, "retention.ms": str(120 * _DAY)},
     **dict.fromkeys(("annotations", "signals", "opinions", "rejects"), _OUTPUT),
     "journal": {**_TRIMMED, "segment.bytes": str(64 << 20)},

@@ -14,12 +14,12 @@ import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
 from faust.app import BootStrategy
-from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from tickertide.settings import Cluster
 from tickertide.streams.kafka.connection import client_options, patiently
+from tickertide.streams.worker.assignor import Assignor
 
 log = logging.getLogger(__name__)
 log.setLevel(logging.WARNING)  # the services here log each start and stop under this name
@@ -68,7 +68,9 @@ class _Thread(driver.AIOKafkaConsumerThread):
         return AIOKafkaConsumer(
             **client_options(self.consumer.group.cluster),
             group_id=self.app.conf.id,
-            partition_assignment_strategy=[self.app.assignor],
+            partition_assignment_strategy=[
+                Assignor(self.consumer.group.cluster, self.consumer.group.protocol)
+            ],
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
@@ -207,9 +209,6 @@ class _Boot(BootStrategy):
 def fetching_app(group: Group, data_dir: str) -> tuple[faust.App, FetchConsumer]:
     """A Faust app whose agents get a Fetch as each event's value."""
 
-    class Assignor(PartitionAssignor):
-        name = group.protocol
-
     class App(faust.App):
         BootStrategy = _Boot
 
@@ -217,7 +216,6 @@ def fetching_app(group: Group, data_dir: str) -> tuple[faust.App, FetchConsumer]
         group.cluster.topic("workers"),
         broker="kafka://" + group.cluster.broker.replace(",", ";kafka://"),
         datadir=data_dir,
-        PartitionAssignor=Assignor,
         value_serializer="raw",
         topic_allow_declare=False,
         topic_disable_leader=True,

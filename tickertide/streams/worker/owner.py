@@ -14,7 +14,7 @@ from tickertide.errors import StateError
 from tickertide.operators.live_marks import due_mark
 from tickertide.operators.trading_days import SECOND, to_date
 from tickertide.records import SOURCES
-from tickertide.streams.kafka.connection import extent, patiently, reading
+from tickertide.streams.kafka.connection import patiently, reading
 from tickertide.streams.kafka.control import CLOSED, MARKED, OWNER, PUBLISHING
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.folding import Folding
@@ -66,7 +66,7 @@ class Owner:
     async def _follow(self, consumer: AIOKafkaConsumer, snapshot: Snapshot) -> None:
         journal, folding = self._snapshots.journal, Folding(self._context, snapshot)
         await self._check_inputs(snapshot)
-        _, end = await extent(consumer, journal)
+        _, end = await self._context.control.extent(journal)
         log.info("taking over the market at journal offset %d of %d", snapshot.offset, end)
         self._saved_offset, self._saved_at, last = snapshot.offset, time.monotonic(), None
         consumer.seek(journal, snapshot.offset)
@@ -76,7 +76,7 @@ class Owner:
             if fetched:
                 await self._fold(folding, fetched[journal])
             if time.monotonic() > self.moved_at + _STALL_SECONDS:  # so that no stale live signal goes out
-                _, end = await extent(consumer, journal)
+                _, end = await self._context.control.extent(journal)
             behind = max((consumer.highwater(journal) or end) - snapshot.offset, 0)
             if snapshot.offset >= end:
                 self.recovered = snapshot
@@ -93,7 +93,7 @@ class Owner:
                 await self._save(snapshot)
             self.moved_at = time.monotonic()
             if self.stopping and last is None:
-                last = min((await extent(consumer, journal))[1], snapshot.offset + _BACKLOG)
+                last = min((await self._context.control.extent(journal))[1], snapshot.offset + _BACKLOG)
         await self._publish_live(folding, at_once=True)
         if snapshot.offset > self._saved_offset:
             await self._save(snapshot)

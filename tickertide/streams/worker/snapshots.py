@@ -15,7 +15,7 @@ from tickertide.operators.codec import Codec
 from tickertide.operators.market_state import MarketState
 from tickertide.records import Signal
 from tickertide.settings import Cluster
-from tickertide.streams.kafka.connection import administering, extent, patiently, reading
+from tickertide.streams.kafka.connection import administering, patiently, reading
 from tickertide.streams.kafka.control import Control
 from tickertide.streams.kafka.sender import Sender
 
@@ -60,7 +60,7 @@ class Snapshots:
         """The newest whole snapshot. A newer format or another model's raises; a damaged one is passed over."""
         async with reading(self._cluster, self._chunks) as consumer:
             await self._control.catch_up()
-            start, end = await extent(consumer, self.journal)
+            start, end = await self._control.extent(self.journal)
             causes = []
             for key, manifest in self._listed():
                 try:
@@ -136,7 +136,7 @@ class Snapshots:
         return sorted(found, key=lambda one: (one.manifest.offset, one.manifest.first), reverse=True)
 
     async def _read(self, consumer: AIOKafkaConsumer, key: str, manifest: Manifest) -> bytes:
-        first, end = await extent(consumer, self._chunks)
+        first, end = await self._control.extent(self._chunks)
         if not first <= manifest.first <= manifest.last < end:
             raise DamagedError("its chunks are gone")
         consumer.seek(self._chunks, manifest.first)

@@ -1,0 +1,126 @@
+import doctest
+import json
+from collections import Counter
+from datetime import UTC, datetime
+from difflib import SequenceMatcher
+from itertools import combinations, groupby
+
+import pytest
+from aiokafka import TopicPartition
+
+import tickertide
+from tests.comparing import assert_same_closes, plain, read_lines
+from tickertide.errors import InputError
+from tickertide.settings import EngineSettings
+from tickertide.streams import engine
+from tickertide.streams.files.inputs import Inputs
+from tickertide.streams.replay_files import replay_files
+from tickertide.streams.worker.pacing import AHEAD, Pacing
+
+
+def replay(inputs, out, **options):
+    summary = replay_files(inputs, EngineSettings(), out, lambda *_: None, **options)
+    return summary, read_lines(out / "signals.jsonl")
+
+
+def written(path, *records):
+    path.write_text("".join((one if isinstance(one, str) else json.dumps(one)) + "\n" for one in records))
+    return path
+
+
+def test_the_python_engine_gives_replays_signals(invented, replayed):
+    running, expected = tickertide.Engine(), read_lines(replayed / "signals.jsonl")
+    output = running.feed(**{source: path.read_text().splitlines() for source, path in invented.items()})
+    assert len(output.annotations) == len(read_lines(replayed / "annotations.jsonl"))
+    assert_same_closes(plain(running.close(expected[-1]["day"]).signals), expected)
+    assert running.feed(tweets=[{"id": 1}]).rejects[0].reason == "time is missing"
+    with pytest.raises(tickertide.TickertideError, match="in the future"):
+        running.close("2059-01-01")
+    assert doctest.testmod(engine) == (0, 3)
+
+
+def test_live_signals_on_event_time_know_only_what_came_before(invented, replayed, tmp_path):
+    _, signals = replay(Inputs(*([path] for path in invented.values())), tmp_path, every=4 * 3600)
+    assert_same_closes(signals, read_lines(replayed / "signals.jsonl"))
+    assert [one["time"] for one in signals] == sorted(one["time"] for one in signals)
+    tweets, live = read_lines(invented["tweets"]), [one for one in signals if one["kind"] == "live"]
+    assert len(live) > 500 and len({one["id"] for one in live}) == len(live)
+    for one in live[-60:]:
+        assert datetime.fromisoformat(one["time"]).timestamp() % (4 * 3600) == 0
+        known = [post for post in tweets if post["id"].startswith(one["day"]) and post["time"] <= one["time"]]
+        assert one["posts"] == sum(f"${one['symbol']}" in post["text"] for post in known)
+        assert one["price_time"][:10] < one["day"]
+
+
+def test_bad_records_are_rejected_with_cause_and_origin_and_the_run_goes_on(tmp_path):
+    post = {"id": "1", "time": "2025-03-04T15:00:00Z", "text": "$A"}
+    bar = {"symbol": "A", "time": "2025-03-04", "open": 1, "high": 1, "low": 1, "close": 1}
+    tweets = written(
+        tmp_path / "t.jsonl",
+        post,
+        "{oops",
+        {"id": "2", "text": "x"},
+        post | {"text": "x" * 2_000_000},
+        post | {"id": "3", "text": "$A " * 300},
+    )
+    bars = written(tmp_path / "b.jsonl", bar, bar | {"close": float("nan")}, bar | {"low": -1})
+    _, [signal] = replay(Inputs([tweets], [], [bars]), tmp_path / "out")
+    assert (signal["posts"], signal["price"]) == (1, 1)
+    reasons = {
+        one["origin"].rpartition("/")[2]: one["reason"] for one in read_lines(tmp_path / "out/rejects.jsonl")
+    }
+    causes = {
+        "t.jsonl:2": "JSON",
+        "t.jsonl:3": "time is missing",
+        "t.jsonl:4": "limit",
+        "t.jsonl:5": "limit",
+        "b.jsonl:2": "NaN",
+        "b.jsonl:3": "low is -1",
+    }
+    assert reasons.keys() == causes.keys()
+    assert all(cause in reasons[origin] for origin, cause in causes.items())
+
+
+def test_a_day_that_is_still_running_is_not_closed(tmp_path):
+    tweets = written(tmp_path / "t.jsonl", {"id": "1", "time": datetime.now(UTC).isoformat(), "text": "$A"})
+    summary, [signal] = replay(Inputs([tweets]), tmp_path / "out")
+    assert (signal["kind"], signal["day"]) == ("live", str(summary.running))
+
+
+def test_outputs_never_replace_inputs(invented):
+    with pytest.raises(InputError, match="among the input"):
+        replay(Inputs([invented["tweets"].parent]), invented["tweets"].parent / "out")
+
+
+def test_only_a_partition_far_past_an_unclosed_mark_is_held():
+    pacing, (ahead, near, unmarked) = Pacing(), (TopicPartition("t", number) for number in range(3))
+    for partition, offset in ((ahead, AHEAD + 11), (near, 20), (unmarked, 10 * AHEAD)):
+        pacing.read_through(partition, offset)
+    pacing.saw_mark(ahead, 10, day=5), pacing.saw_mark(near, 10, day=5)
+    assert (pacing.held(closed=4), pacing.held(closed=5)) == ({ahead}, set())
+
+
+def test_acl18_counts_add_up_and_walmarts_warning_stands_out(real_data, tmp_path):
+    acl18 = real_data / "acl18"
+    summary, signals = replay(
+        Inputs([acl18 / "tweets.jsonl.gz"], [acl18 / "news.jsonl.gz"], [acl18 / "prices"]), tmp_path
+    )
+    assert summary.records["tweets"] == {"applied": 96_826, "duplicate": 23_018, "late": 0, "rejected": 0}
+    assert (summary.lines["annotations"], summary.lines["rejects"]) == (96_826 + 66_432, 3)
+    [walmart] = [one for one in signals if (one["symbol"], one["day"]) == ("WMT", "2015-10-14")]
+    assert walmart["buzz_z"] > 5 and walmart["sentiment"] < -0.1 and walmart["sentiment_z"] < -1
+
+    picks = {
+        key: list(group)
+        for key, group in groupby(
+            read_lines(tmp_path / "opinions.jsonl"), lambda one: (one["day"], one["symbol"])
+        )
+    }
+    assert Counter(one["stance"] for one in picks["2015-10-14", "WMT"])["bearish"] >= 2
+    for (_, symbol), chosen in picks.items():
+        words = [
+            [word for word in one["text"].lower().split() if not word.startswith(("http", "@"))]
+            for one in chosen
+        ]
+        for first, second in combinations(words if symbol else [], 2):
+            assert SequenceMatcher(None, first, second).ratio() < 0.85, (first, second)
