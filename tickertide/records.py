@@ -56,6 +56,7 @@ class Bar(Struct, omit_defaults=True, gc=False):
     volume: float | None = None
     split: float | None = None
     dividend: float | None = None
+    renamed: str | None = None  # the stock's new symbol, from this day on
 
 
 class Mark(Struct, forbid_unknown_fields=True, gc=False):

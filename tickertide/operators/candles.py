@@ -43,6 +43,7 @@ class Candles(Struct):
 
     by_symbol: dict[str, list[float]] = {}
     minutes: dict[str, np.ndarray] = {}
+    renames: dict[str, Quote] = {}  # by the old symbol
     version: int = 0
 
     def add(self, quote: Quote) -> bool:
@@ -51,6 +52,8 @@ class Candles(Struct):
         revised = bool(quote.prices) and quote.minute == candle[FIRST] == DAILY
         upsert(candle, quote)
         self.version += 1
+        if quote.renamed:
+            self.renames[quote.symbol] = quote
         if candle[FIRST] == DAILY:
             self.minutes.pop(quote.symbol, None)
         elif quote.prices:

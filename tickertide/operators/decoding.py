@@ -51,6 +51,7 @@ class Quote(msgspec.Struct, array_like=True, gc=False):
     prices: tuple[float, float, float, float, float] | None
     split: float | None
     dividend: float | None
+    renamed: str | None = None
 
 
 def decode(source: Source, raw: bytes, received: int) -> Post | Quote | Mark:
@@ -127,8 +128,11 @@ def _quote(bar: Bar, received: int) -> Quote:
     symbol = canonical_symbol(bar.symbol)
     split = _checked("split", bar.split) if bar.split else None
     dividend = _checked("dividend", bar.dividend) if bar.dividend else None
+    renamed = canonical_symbol(bar.renamed) if bar.renamed else None
+    if renamed and (renamed == symbol or bar.interval == "1m"):
+        raise RecordError("a rename needs another symbol, and the first day under it as its time")
     prices = None
-    if (bar.open, bar.high, bar.low, bar.close) != (None,) * 4 or not (split or dividend):
+    if (bar.open, bar.high, bar.low, bar.close) != (None,) * 4 or not (split or dividend or renamed):
         prices = _prices(bar)
     days = calendar()
     try:
@@ -151,7 +155,7 @@ def _quote(bar: Bar, received: int) -> Quote:
         raise RecordError(f"time {written} is in the future")
     if day not in days:
         raise RecordError(f"{written} is not a trading day")
-    return Quote(symbol, day, min(days.close(day), received), DAILY, prices, split, dividend)
+    return Quote(symbol, day, min(days.close(day), received), DAILY, prices, split, dividend, renamed)
 
 
 def _prices(bar: Bar) -> tuple[float, float, float, float, float]:

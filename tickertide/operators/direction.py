@@ -1,5 +1,7 @@
 """SLOT, a day at a time: prices and the day's tweets in, each stock's score and chance to rise out."""
 
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -56,6 +58,16 @@ class DirectionState(Struct):
     trends: dict[int, _Trends] = {}  # of the window's closed days
     last: dict[str, tuple[float, float]] = {}  # p_up and score at the last close
 
+    def rename(self, quotes: Iterable[Quote]) -> None:
+        """Hand each renamed stock's past to its new symbol. Fields are replaced, so a shallow copy may do it."""
+        for old, new, day in sorted((one.symbol, one.renamed, one.day) for one in quotes if one.renamed):
+            self.prices, self.vectors = self.prices.renamed(old, new, day), self.vectors.renamed(old, new)
+            self.trends = self.trends | {
+                when: _Trends([new if one == old else one for one in its.symbols], its.local, its.overall)
+                for when, its in self.trends.items()
+                if when < day
+            }
+
 
 class _Frame:
     """What stays fixed for an open day until a stock is added or a past price changes."""
@@ -106,6 +118,7 @@ class Direction:
     @torch.inference_mode()
     def close(self, day: Day) -> tuple[dict[str, Call], Windows]:
         state, today = self._state, self._prepare(day)
+        state.rename(day.candles.renames.values())
         symbols, features = today.prices.symbols, today.features
         calls, inputs = self._calls(day, today, np.arange(len(symbols)), final=True)
         present = (features.usable & features.traded)[:, -1]
@@ -136,16 +149,20 @@ class Direction:
 
     def revise(self, quotes: list[Quote]) -> None:
         self._state.prices.revise(quotes)
+        self._state.rename(quotes)
         self._today = None
 
     def _prepare(self, day: Day) -> _Today:
         before, version = self._today, (day.day, day.candles.version)
         if before and before.version == version:
             return before
-        prices = self._state.prices.through(day.day, day.candles)
+        state = copy(self._state)  # until the close, a rename is provisional
+        state.rename(day.candles.renames.values())
+        prices = state.prices.through(day.day, day.candles)
         features = prices.features(self._models.predictor.config.window)
         same = before and before.version[0] == day.day and before.frame.symbols == prices.symbols
-        frame = before.frame if before and same else _Frame(self._state, self._models, prices, features)
+        kept = before and same and not day.candles.renames
+        frame = before.frame if before and kept else _Frame(state, self._models, prices, features)
         self._today = _Today(version, prices, features, frame)
         return self._today
 

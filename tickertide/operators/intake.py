@@ -70,7 +70,7 @@ def _add_quotes(state: MarketState, batch: Batch, new: list[bool], marks: list[i
         )
     refusals = []
     for row, quote in batch.quotes:
-        if not new[row] or not (quote.prices or quote.split or quote.dividend):
+        if not new[row] or not (quote.prices or quote.split or quote.dividend or quote.renamed):
             continue
         if len(state.priced) >= limits.PRICED_SYMBOLS and quote.symbol not in state.priced:
             refusals.append(Refusal(row, quote.symbol, _TOO_MANY_PRICED))

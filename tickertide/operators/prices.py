@@ -73,6 +73,16 @@ class Prices(Struct):
         for row, quote in zip(self._rows([quote.symbol for quote in recent]), recent, strict=True):
             upsert(self.candles[row, columns[quote.day]], quote)
 
+    def renamed(self, old: str, new: str, day: int) -> "Prices":
+        """A copy in which the prices before `day` belong to `new`."""
+        before = sum(one < day for one in calendar().ending_with(self.day, DAYS))
+        prices = Prices(self.day, self.symbols, self.candles.copy())
+        if old in self.symbols and self.candles[self.symbols.index(old), :before, CLOSE].any():
+            source, target = prices._rows([old, new])
+            prices.candles[target, :before] = prices.candles[source, :before]
+            prices.candles[source, :before] = 0
+        return prices
+
     def features(self, window: int) -> Features:
         return Features(*_features(self.candles, window))
 

@@ -13,10 +13,16 @@ class StockVectors(Struct):
     """`sums` hold the weighted sum of a stock's mentions' embeddings, then the weight. They change at a close."""
 
     sums: dict[str, np.ndarray] = {}
+    former: dict[str, str] = {}  # a renamed stock's first symbol
+
+    def renamed(self, old: str, new: str) -> "StockVectors":
+        moved = {new: self.sums[old]} if old in self.sums else {}
+        return StockVectors(self.sums | moved, self.former | {new: self.former.get(old, old)})
 
     def of(self, symbols: list[str], embedder: Embedder) -> tuple[np.ndarray, np.ndarray]:
         """The embeddings [S, d], and which are a stock's own rather than the average."""
         trained = {symbol: row for row, symbol in enumerate(embedder.symbols)}
+        trained = {new: trained[old] for new, old in self.former.items() if old in trained} | trained
         rows = np.array([trained.get(symbol, -1) for symbol in symbols], np.int64)
         average = embedder.stocks.mean(0)
         vectors, own = np.where(rows[:, None] >= 0, embedder.stocks[rows], average), rows >= 0
@@ -33,6 +39,7 @@ class StockVectors(Struct):
     def learn(self, unseen: set[str], symbols: list[str], tweets: np.ndarray, weights: np.ndarray) -> None:
         """Add a day's `tweets`, which number their `symbols`, for the `unseen` stocks; forget the others."""
         self.sums = {one: sums for one, sums in self.sums.items() if one in unseen or one == _EVERYONE}
+        self.former = {new: old for new, old in self.former.items() if new in unseen}
         if not len(tweets):
             return
         weighted = np.column_stack([tweets["embedding"] * weights[:, None], weights])
