@@ -111,8 +111,7 @@ class DemoDay:
                 if broker.poll() is not None:
                     raise TickertideError("the demo's Kafka has ended")
                 if worker.poll() is not None:
-                    said = log.read_text(errors="replace").strip().rpartition("\n")[2]
-                    raise TickertideError(f"the demo's worker has ended: {said.removeprefix('tickertide: ')}")
+                    raise TickertideError(f"the demo's worker has ended: {_last_words(log)}")
             await play
         finally:
             play.cancel()
@@ -156,3 +155,7 @@ class DemoDay:
         shown = [*self._board.signals.values(), *self._board.opinions()[:1]]
         closed = [one for one in shown if (one.day, one.kind) == (day, "close")]
         return len(closed) > len(self._today.bars)
+
+
+def _last_words(log: Path) -> str:
+    return log.read_text(errors="replace").strip().rpartition("\n")[2].removeprefix("tickertide: ")

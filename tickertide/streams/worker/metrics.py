@@ -20,13 +20,14 @@ from tickertide.records import SOURCES, Reject, Signal
 
 STOCKS = 50  # that have gauges
 _SECONDS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1200)
+_STAGES = ("decode", "tag", "describe", "embed", "encode", "market", "live", "close", "snapshot")
 _CAUSES = {"future": "in the future", "limit": "limit", "json": "JSON|UTF-8", "invalid": ""}
 _TALLIES = {
     "revised_bars": "Bars that replaced an earlier one, or came for a closed day.",
     "missing_bars": "Stocks with recent prices that had no bar at a close.",
     "days_without_bars": "Trading days that closed with no bar at all, as when the exchange shuts unplanned.",
 }
-_STOCK_FIELDS = ("p_up", "sentiment", "buzz", "buzz_z", "sentiment_z", "attention")
+_STOCK_FIELDS = ("p_up", "sentiment", "buzz", "buzz_z", "sentiment_z", "attention", "price", "posts")
 
 
 class MarketView(NamedTuple):
@@ -36,7 +37,7 @@ class MarketView(NamedTuple):
     tallies: dict[str, int]
     marks: list[list[int]]
     closed: int
-    open_days: int
+    open_days: list[int]
     behind: int
     silent: list[str]
     board: Mapping[str, Signal]
@@ -70,7 +71,7 @@ class Metrics:
         self.lost = counter("records_lost", "Records that retention deleted unread.", "topic", SOURCES)
         self._unordered = counter("out_of_order", "Posts older than one before them.", "topic", POST_SOURCES)
         self._rejects = counter("rejects", "Records that this worker rejected.", "cause", tuple(_CAUSES))
-        self._stages = counter("stage_seconds", "Time spent in each stage.", "stage")
+        self._stages = counter("stage_seconds", "Time spent in each stage.", "stage", _STAGES)
         self._batches = histogram("batch_records", "Records in a fetch.", (1, 4, 16, 64, 256, 1024, 4096))
         self._source_delay = histogram(
             "source_delay_seconds", "From a live post's time to Kafka: a fetch's median."
@@ -115,15 +116,18 @@ class Metrics:
     def unassigned(self) -> None:
         self.lag.clear()
         self._arrived.clear()
+        self._newest = {}
 
     def folded(self, state: MarketState, board: Mapping[str, Signal], behind: int) -> None:
+        if self.market is None:  # the time before a takeover was another owner's
+            self.saved_at = time.monotonic()
         marks = [[lane.mark for lane in lanes] for lanes in state.ledger.lanes]
         self.market = MarketView(
             state.ledger.totals(),
             dict(state.tallies),
             marks,
             state.closed,
-            len(state.days),
+            sorted(state.days),
             behind,
             state.silent,
             board,
@@ -132,6 +136,7 @@ class Metrics:
     def collect(self) -> Iterator[Metric]:
         market = self.market
         yield _gauge("market_owner", "1 on the worker that runs the market.", market is not None)
+        yield _gauge("exchange_open", "1 in the exchange's regular hours.", is_open(time.time_ns() // 1000))
         if market is None:
             return
         records = CounterMetricFamily(
@@ -146,7 +151,10 @@ class Metrics:
         for name, text in _TALLIES.items():
             yield CounterMetricFamily(f"tickertide_{name}", text, market.tallies.get(name, 0))
         yield _gauge("journal_lag_records", "Journal records that the market has yet to fold.", market.behind)
-        yield _gauge("open_days", "Trading days with records that are not closed.", market.open_days)
+        yield _gauge("open_days", "Trading days with records that are not closed.", len(market.open_days))
+        if market.open_days:
+            oldest = _close(market.open_days[0])
+            yield _gauge("open_day_close_timestamp_seconds", "The close of the oldest open day.", oldest)
         yield _gauge(
             "watermark_timestamp_seconds", "The close of the last closed day.", _close(market.closed)
         )
@@ -173,6 +181,10 @@ class Metrics:
             yield _gauges(
                 f"stock_{name}", f"The newest {name} of the {STOCKS} stocks of most buzz.", ["symbol"], values
             )
+
+
+def is_open(now: int) -> bool:
+    return calendar().open(calendar().day_of(now)) <= now
 
 
 def _close(day: int) -> float:

@@ -1,13 +1,14 @@
 """A worker's HTTP endpoints."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Protocol
 
 import aiohttp
 import msgspec
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from tickertide.errors import InputError, RecordError
 from tickertide.records import Signal, canonical_symbol
@@ -24,6 +25,13 @@ class Served(Protocol):
 
 @asynccontextmanager
 async def serving(worker: Served, registry: CollectorRegistry, host: str, port: int) -> AsyncIterator[None]:
+    for name, path, problem in (
+        ("healthy", "/healthz", worker.unhealthy),
+        ("ready", "/readyz", worker.unready),
+    ):
+        gauge = Gauge(f"tickertide_{name}", f"1 while {path} answers 200.", registry=registry)
+        gauge.set_function(partial(_passes, problem))
+
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
@@ -87,6 +95,10 @@ async def _relay(request: web.Request, owner: str | None) -> web.Response:
     return _json(
         {"error": f"the market's owner does not answer at {owner}; try again, or check --web-host"}, 503
     )
+
+
+def _passes(problem: Callable[[], str | None]) -> float:
+    return float(problem() is None)
 
 
 def _verdict(problem: str | None) -> web.Response:
