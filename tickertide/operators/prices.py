@@ -28,7 +28,7 @@ ADJUSTED_RETURN = 4  # the feature n_adj_close
 _LONGEST_MEAN = 30
 _MOST_MISSING = 10  # of those 30 days
 DAYS = LONGEST_WINDOW + _LONGEST_MEAN - 1 + _MOST_MISSING
-_JUMP = 1.45  # a three-for-two split moves the price by 1.5
+JUMP = 1.45  # a three-for-two split moves the price by 1.5
 
 
 class Features(NamedTuple):
@@ -115,8 +115,8 @@ def _features(candles: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
             dividend += candle[DIVIDEND]
             if close:
                 if last >= 0:
-                    move, adjusted_move = _moves(candles[stock, last], candle, split, dividend)
-                jumped[stock] |= day > first_wanted - _LONGEST_MEAN and not 1 / _JUMP < adjusted_move < _JUMP
+                    move, adjusted_move = moves(candles[stock, last], candle, split, dividend)
+                jumped[stock] |= day > first_wanted - _LONGEST_MEAN and not 1 / JUMP < adjusted_move < JUMP
                 odd_cents += close > 1 and abs(close * 100 - round(close * 100)) > 0.02
                 last, level, split, dividend = day, (level or 1.0) * adjusted_move, 1.0, 0.0
             levels[day], bars[day + 1] = level, bars[day] + (close > 0)
@@ -143,7 +143,7 @@ def _features(candles: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
 
 
 @njit(cache=True)
-def _moves(before: np.ndarray, now: np.ndarray, split: float, dividend: float) -> tuple[float, float]:
+def moves(before: np.ndarray, now: np.ndarray, split: float, dividend: float) -> tuple[float, float]:
     """The ratios of the closes and of the adjusted closes. An action counts unless the prices hold it."""
     move = _unsplit(now[CLOSE] / before[CLOSE], split)
     adjusted = (
