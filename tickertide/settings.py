@@ -15,7 +15,8 @@ class EngineSettings:
     symbols: frozenset[str] | None = None
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     device: str = "auto"
-    threads: int = 1
+    threads: int = 1  # of the math libraries
+    processes: int = 1  # that annotate in a replay
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,17 @@ def test_the_python_engine_gives_replays_signals(invented, replayed):
     assert doctest.testmod(engine) == (0, 3)
 
 
+def test_several_processes_write_the_same_files(invented, replayed, tmp_path, monkeypatch):
+    monkeypatch.setattr("tickertide.streams.replay._CHUNK", 300)
+    replay_files(
+        Inputs(*([path] for path in invented.values())),
+        EngineSettings(processes=2),
+        tmp_path,
+        lambda *_: None,
+    )
+    assert all((tmp_path / path.name).read_bytes() == path.read_bytes() for path in replayed.iterdir())
+
+
 def test_live_signals_on_event_time_know_only_what_came_before(invented, replayed, tmp_path):
     _, signals = replay(Inputs(*([path] for path in invented.values())), tmp_path, every=4 * 3600)
     assert_same_closes(signals, read_lines(replayed / "signals.jsonl"))

@@ -6,6 +6,7 @@ turns that into the options of the function that builds the group.
 
 import functools
 import inspect
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -40,11 +41,17 @@ def _engine(
     symbols: Symbols = None,
     names: Names = None,
     device: Device = "auto",
-    threads: Threads = 1,
+    threads: Annotated[
+        int | None, Option(min=1, help="CPU cores to use.", show_default="up to 8 for replay, else 1")
+    ] = None,
 ) -> EngineSettings:
     from tickertide.streams.names import read_names
 
-    return EngineSettings(model, watchlist_of(symbols), read_names(names) if names else {}, device, threads)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+    companies = read_names(names) if names else {}
+    return EngineSettings(
+        model, watchlist_of(symbols), companies, device, threads or 1, threads or min(cores, 8)
+    )
 
 
 def _kafka(text: str, **more: Any) -> Any:

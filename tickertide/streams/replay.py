@@ -1,6 +1,7 @@
 """History through the engine, in process."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from itertools import groupby, takewhile
@@ -8,7 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from tickertide.operators.annotator import Annotator, Timer
+from tickertide.errors import RecordError
+from tickertide.operators.annotator import Annotator, Incoming, Timer
 from tickertide.operators.batch import Batch
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market import Closed, Market
@@ -17,6 +19,7 @@ from tickertide.records import reject
 from tickertide.settings import EngineSettings
 from tickertide.streams.engine import ONE_PARTITION_EACH, Numbering, marks
 from tickertide.streams.files.history import History, Record
+from tickertide.streams.forking import in_processes
 from tickertide.streams.runtime import timed
 
 _CHUNK = 2048
@@ -45,27 +48,37 @@ class Replay:
         self.market = Market(models)
         self._history, self._progress, self._every, self._timer = history, progress, every * SECOND, timer
         self._annotator = Annotator(models, settings.symbols, settings.names, ONE_PARTITION_EACH, timer)
+        self._processes = settings.processes if models.device == "cpu" else 1
         self._tick = 0
 
     def __iter__(self) -> Iterator[Lines | Closed]:
         for rejected in self._history.rejects():
             yield Lines("rejects", encode_lines([rejected]))
         numbering, done = Numbering(), 0
-        for chunk in self._chunks():
-            batch, annotations, errors = self._annotator(
-                list(numbering((one.source, one.value) for one in chunk))
-            )
+        handed_out: deque[list[Record]] = deque()
+
+        def numbered() -> Iterator[list[Incoming]]:
+            for chunk in self._chunks():
+                handed_out.append(chunk)
+                yield list(numbering((one.source, one.value) for one in chunk))
+
+        for batch, annotations, errors in in_processes(self._annotate, numbered(), self._processes):
+            chunk = handed_out.popleft()
             with self._timer("write"):
-                yield Lines("annotations", encode_lines(annotations))
+                yield Lines("annotations", annotations)
             for row, error in errors:
                 yield _rejected(chunk[row], error)
             yield from self._fold(batch, chunk)
             done += sum(bool(record.origin) for record in chunk)
             self._progress("replaying", done, self._history.total)
         yield from self._live(0)
-        yield Lines(
-            "signals", encode_lines(self.market.live_signals("last"))
-        )  # of a day that is still running
+        still_running = self.market.live_signals("last")
+        yield Lines("signals", encode_lines(still_running))
+
+    def _annotate(self, records: list[Incoming]) -> tuple[Batch, bytes, list[tuple[int, RecordError]]]:
+        batch, annotations, errors = self._annotator(records)
+        with self._timer("write"):
+            return batch, encode_lines(annotations), errors
 
     def _chunks(self) -> Iterator[list[Record]]:
         """The records, with each day's marks after it. A post's repeats stay in one chunk, to be annotated once."""

@@ -16,7 +16,7 @@ from tickertide.streams.engine import load_models
 from tickertide.streams.files.history import open_history
 from tickertide.streams.files.inputs import Inputs
 from tickertide.streams.replay import Lines, Replay, encode_lines
-from tickertide.streams.runtime import limit_threads
+from tickertide.streams.runtime import limit_threads, spare_the_collector
 
 OUTPUTS = ("signals", "annotations", "opinions", "rejects")
 
@@ -45,7 +45,8 @@ def replay_files(
         with timer("read"):
             history = stack.enter_context(open_history(inputs, progress))
         replay = Replay(history, load_models(settings), settings, progress, every, timer)
-        limit_threads(settings.threads)
+        limit_threads(1)  # the cores go to the annotators' processes
+        spare_the_collector()
         files = stack.enter_context(_replacing(out))
         for made in replay:
             for output, text in _lines_of(made) if isinstance(made, Closed) else [made]:

@@ -1,6 +1,7 @@
 """Sets the process up to run the models, and times the engine's steps."""
 
 import ctypes
+import gc
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -33,6 +34,12 @@ def limit_threads(threads: int) -> None:
 
     torch.set_num_threads(threads)
     threadpool_limits(threads, "blas")
+
+
+def spare_the_collector() -> None:
+    """Once all is loaded. A full collection over torch's and pandas' objects stops the process for 0.2 s."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
 
 
 def _has_driver() -> bool:

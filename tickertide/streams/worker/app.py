@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 import socket
+import sys
 import time
 from collections.abc import Coroutine
 from dataclasses import dataclass, replace
@@ -24,7 +25,7 @@ from tickertide.streams.engine import load_models, warm_up
 from tickertide.streams.kafka.connection import check_reachable
 from tickertide.streams.kafka.control import CLOSED, OWNER, controlling
 from tickertide.streams.kafka.sender import sending
-from tickertide.streams.runtime import limit_threads
+from tickertide.streams.runtime import limit_threads, spare_the_collector
 from tickertide.streams.worker.annotate import AnnotateStage
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.fetches import SESSION_SECONDS, Fetch, Group, fetching_app
@@ -59,6 +60,8 @@ async def run_worker(engine: EngineSettings, cluster: Cluster, settings: WorkerS
     models = load_models(engine)
     limit_threads(engine.threads)
     warm_up(models)  # compiling must not come out of a failover's time
+    spare_the_collector()
+    sys.setswitchinterval(0.001)  # a record passes four threads, and each would wait 5 ms for its turn
     async with sending(cluster) as sender, controlling(cluster, sender) as control:
         cluster = replace(cluster, reign=choose_reign(control, cluster, models.id, settings.replaces))
     async with sending(cluster) as sender, controlling(cluster, sender) as control:
