@@ -2,10 +2,8 @@
 
 import ctypes
 import gc
-import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -48,21 +46,6 @@ def _has_driver() -> bool:
     except OSError:
         return False
     return True
-
-
-class Stopwatch:
-    """The seconds spent in each named step."""
-
-    def __init__(self) -> None:
-        self.seconds: defaultdict[str, float] = defaultdict(float)
-
-    @contextmanager
-    def __call__(self, step: str) -> Iterator[None]:
-        start = time.perf_counter()
-        try:
-            yield
-        finally:
-            self.seconds[step] += time.perf_counter() - start
 
 
 def timed(
