@@ -124,7 +124,8 @@ def time_latency(workload: Workload, broker: str, folder: Path) -> str:
     assert closed_at is not None, "yesterday did not close during the run"
     due, milliseconds = measured[:, 0], 1000 * measured[:, 1]
     median, tail = np.percentile(milliseconds, [50, 99])
-    return f"p50 {median:.0f} ms, p99 {tail:.0f} ms; the longest around the close {milliseconds[abs(due - closed_at) < 2].max():.0f} ms"
+    longest = milliseconds[abs(due - closed_at) < 2].max()
+    return f"p50 {median:.0f} ms, p99 {tail:.0f} ms; the longest around the close {longest:.0f} ms"
 
 
 def main() -> None:

@@ -46,12 +46,10 @@ def many_stocks(broker: str, folder: Path) -> None:
                 time.sleep(1)
             peaks.append(f"{peak_megabytes(worker.process):,.0f}")
         worker.wait(lambda: not worker.metric("tickertide_open_days"))
+        peaks[-1] = f"{peak_megabytes(worker.process):,.0f}"
+        snapshot = worker.metric("tickertide_snapshot_bytes") / 1e6
         print(
-            f"{STOCKS:,} stocks, {DAYS} days: peak MB after each quarter of the records {', '.join(peaks)};",
-            end=" ",
-        )
-        print(
-            f"at the end {peak_megabytes(worker.process):,.0f}; snapshot {worker.metric('tickertide_snapshot_bytes') / 1e6:.0f} MB"
+            f"{STOCKS:,} stocks, {DAYS} days: peak MB by quarter {', '.join(peaks)}; snapshot {snapshot:.0f} MB"
         )
     finally:
         worker.stop()

@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
 from itertools import combinations, groupby
+from pathlib import Path
 
 import pytest
 from aiokafka import TopicPartition
@@ -135,3 +136,9 @@ def test_acl18_counts_add_up_and_walmarts_warning_stands_out(real_data, tmp_path
         ]
         for first, second in combinations(words if symbol else [], 2):
             assert SequenceMatcher(None, first, second).ratio() < 0.85, (first, second)
+
+
+def test_the_python_page_runs(capsys):
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert "ACME warming_up 1 " in capsys.readouterr().out

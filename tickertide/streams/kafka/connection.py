@@ -94,6 +94,11 @@ async def patiently(attempt: Callable[[], Awaitable[T]], doing: str) -> T:
             await asyncio.sleep(0.5)
 
 
+async def let_go(stopping: Awaitable[None]) -> None:
+    """With the broker away, stopping a client may hang or raise. Nothing depends on it: all was awaited."""
+    await asyncio.wait([asyncio.gather(stopping, return_exceptions=True)], timeout=2)
+
+
 @asynccontextmanager
 async def administering(cluster: Cluster) -> AsyncIterator[AIOKafkaAdminClient]:
     admin = AIOKafkaAdminClient(**client_options(cluster))
@@ -118,7 +123,7 @@ async def reading(cluster: Cluster, *partitions: TopicPartition) -> AsyncIterato
         consumer.assign(partitions)
         yield consumer
     finally:
-        await consumer.stop()
+        await let_go(consumer.stop())
 
 
 async def extent(consumer: AIOKafkaConsumer, partition: TopicPartition) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from tickertide.settings import Cluster
-from tickertide.streams.kafka.connection import client_options, patiently
+from tickertide.streams.kafka.connection import client_options, let_go, patiently
 from tickertide.streams.kafka.topics import ensure_topics
 
 Keyed = tuple[bytes | None, bytes | None]
@@ -81,5 +81,4 @@ async def sending(cluster: Cluster) -> AsyncIterator[Sender]:
         await patiently(producer.start, "a connection")
         yield Sender(cluster, partitions, producer)
     finally:
-        # Every send was awaited, so only abandoned ones could hold this up.
-        await asyncio.wait([asyncio.ensure_future(producer.stop())], timeout=5)
+        await let_go(producer.stop())

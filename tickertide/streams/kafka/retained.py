@@ -1,0 +1,71 @@
+"""What the tweets and bars topics still hold, copied to files that read like any other history."""
+
+import logging
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+
+import msgspec
+from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka.errors import OffsetOutOfRangeError
+
+from tickertide.errors import BrokerError, RecordError
+from tickertide.operators.decoding import decode
+from tickertide.records import Source
+from tickertide.settings import Cluster
+from tickertide.streams.files.inputs import Inputs
+from tickertide.streams.kafka.connection import administering, check_reachable, extent, reading
+
+log = logging.getLogger(__name__)
+
+
+async def copy_retained(
+    cluster: Cluster, sources: tuple[Source, ...], folder: Path, progress: Callable[[str, int, int], None]
+) -> Inputs:
+    """Bad records are left out. No topic is made and no offset is committed."""
+    await check_reachable(cluster)
+    async with administering(cluster) as admin:
+        if missing := set(map(cluster.topic, sources)).difference(await admin.list_topics()):
+            raise BrokerError(f"Kafka at {cluster.broker} has no topic {min(missing)}: check --prefix")
+        described = await admin.describe_topics(list(map(cluster.topic, sources)))
+    partitions = {topic["topic"]: len(topic["partitions"]) for topic in described}
+    paths: dict[Source, list[Path]] = {}
+    copied = bad = 0
+    for source in sources:
+        topic, path = cluster.topic(source), folder / f"{source}.jsonl"
+        with path.open("wb") as file:
+            for number in range(partitions[topic]):
+                async for records in _retained(cluster, TopicPartition(topic, number)):
+                    lines = [line for record in records if (line := _line(source, record))]
+                    file.writelines(lines)
+                    copied, bad = copied + len(lines), bad + len(records) - len(lines)
+                    progress("Reading the topics", copied, 0)
+        paths[source] = [path] if path.stat().st_size else []
+    if not copied:
+        raise BrokerError(f"{' and '.join(partitions)} hold no usable record")
+    if bad:
+        log.warning("leaving out %d bad records, which a worker reports on %s", bad, cluster.topic("rejects"))
+    return Inputs(paths.get("tweets", ()), paths.get("news", ()), paths.get("bars", ()))
+
+
+def _line(source: Source, record: ConsumerRecord) -> bytes | None:
+    """A message may span lines. It is judged as the worker judged it, by when it arrived."""
+    try:
+        decode(source, record.value or b"", record.timestamp * 1000)
+    except RecordError:
+        return None
+    return msgspec.json.format(record.value, indent=-1) + b"\n"
+
+
+async def _retained(cluster: Cluster, partition: TopicPartition) -> AsyncIterator[list[ConsumerRecord]]:
+    async with reading(cluster, partition) as consumer:
+        first, end = await extent(consumer, partition)
+        consumer.seek(partition, first)
+        while await consumer.position(partition) < end:
+            try:
+                fetched = await consumer.getmany(timeout_ms=1000)
+            except OffsetOutOfRangeError:  # retention overtook the reading
+                await consumer.seek_to_beginning(partition)
+                continue
+            if not fetched:
+                await check_reachable(cluster)
+            yield [record for record in fetched.get(partition, []) if record.offset < end]
