@@ -92,6 +92,9 @@ def _columns(board: Board, width: int) -> list[_Column]:
     def number(field: str, form: str, middle: float | None = None) -> Callable[[Signal], Text]:
         return lambda signal: _number(getattr(signal, field), form, middle)
 
+    def buzz_z(signal: Signal) -> Text:
+        return _number(signal.buzz_z, "+.1f" if abs(signal.buzz_z or 0) < 99 else "+.0f", None)
+
     def level(name: str) -> Callable[[Signal], Text]:
         return lambda signal: Text(_price(_level(signal, name)))
 
@@ -116,8 +119,8 @@ def _columns(board: Board, width: int) -> list[_Column]:
             lambda one: Text(sparkline(board.trail(one.symbol, "sentiment"), 12), "magenta"),
             7,
         ),
-        _Column("buzz", 6, number("buzz", ".1f"), 0),
-        _Column("z", 5, number("buzz_z", "+.1f"), 2),
+        _Column("buzz", 6, lambda one: Text(_count(one.buzz, ".1f")), 0),
+        _Column("z", 5, buzz_z, 2),
         _Column("posts", 5, lambda one: Text(_count(one.posts)), 5),
         _Column("news", 4, lambda one: Text(_count(one.news)), 8),
         _Column("target", 7, level("target"), 4),
@@ -144,8 +147,8 @@ def _price(value: float | None) -> str:
     return "-" if value is None else format(value, ".4f" if value < 1 else ".2f" if value < 10_000 else ".0f")
 
 
-def _count(count: int) -> str:
-    return str(count) if count < 10_000 else f"{count // 1000}k"
+def _count(count: float, form: str = ".0f") -> str:
+    return format(count, form) if count < 9999 else f"{count / 1000:.0f}k"
 
 
 def _level(signal: Signal, name: str) -> float | None:

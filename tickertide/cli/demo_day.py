@@ -143,8 +143,9 @@ class DemoDay:
             try:
                 with showing(self._board, self._rank, plain_seconds=2) as draw:
                     while not self._has_closed(self._today.day):
-                        draw()
                         await anext(updates)
+                        if on_terminal() or not self._has_closed(self._past[-1].day):
+                            draw()
                         if sent.done():
                             sent.result()
                     await anext(updates)  # for the rest of the close's opinions

@@ -30,10 +30,13 @@ async def watching(cluster: Cluster, board: Board) -> AsyncGenerator[bool, None]
     topics = await _partitions(cluster)
     shown = [partition for name in _SHOWN for partition in topics.get(name, ())]
     counted = {name: topics[name] for name in _COUNTED if name in topics}
-    # With every topic assigned, asking for offsets needs no further look-up of the cluster.
-    async with reading(cluster, *(one for some in topics.values() for one in some)) as consumer:
-        consumer.pause(*consumer.assignment())
-        extents = {partition: await extent(consumer, partition) for partition in shown}
+    inputs = [partition for some in counted.values() for partition in some]
+    # `idle` answers questions about offsets, which would queue behind `consumer`'s long polls.
+    async with reading(cluster, *shown) as consumer, reading(cluster) as idle:
+        consumer.pause(*shown)
+        extents = {partition: await extent(idle, partition) for partition in shown}
+        for partition, (_, end) in extents.items():
+            consumer.seek(partition, end)
         async with aclosing(_read_back(consumer, cluster, board, extents)) as pages:
             async for _ in pages:
                 yield False
@@ -46,7 +49,7 @@ async def watching(cluster: Cluster, board: Board) -> AsyncGenerator[bool, None]
             while time.monotonic() < until:
                 for partition, records in (await _fetch(consumer)).items():
                     board.add(_decoded(cluster, board, partition, records))
-            ends = await patiently(lambda: consumer.end_offsets(list(consumer.assignment())), "the offsets")
+            ends = await patiently(lambda: idle.end_offsets(inputs), "the offsets")
             board.count({name: sum(ends[one] for one in some) for name, some in counted.items()})
 
 

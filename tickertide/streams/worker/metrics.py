@@ -48,7 +48,7 @@ class Metrics:
         self.registry = registry = CollectorRegistry()
         self.market: MarketView | None = None  # only on the market's owner
         self._newest: dict[tuple[int, int], int] = {}
-        self.saved_at, self.snapshot_bytes = time.monotonic(), 0
+        self.saved_at, self._snapshot_bytes = time.monotonic(), 0
         ProcessCollector(registry=registry)
         registry.register(self)
         Info("tickertide_model", "The model that this worker runs.", registry=registry).info({"model": model})
@@ -81,6 +81,15 @@ class Metrics:
         )
         self.lag = by_partition("consumer_lag_records", "Records that wait on this worker's partitions.")
         self._arrived = by_partition("last_record_timestamp_seconds", "When the last record reached Kafka.")
+
+    @property
+    def snapshot_bytes(self) -> int:
+        return self._snapshot_bytes
+
+    @snapshot_bytes.setter
+    def snapshot_bytes(self, size: int) -> None:
+        """A snapshot has just been saved."""
+        self._snapshot_bytes, self.saved_at = size, time.monotonic()
 
     @contextmanager
     def timer(self, stage: str) -> Iterator[None]:
