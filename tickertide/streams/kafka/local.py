@@ -30,6 +30,7 @@ _POM = f"""<project>
   </dependencies>
 </project>"""
 _INSTALL = "on Debian or Ubuntu, `apt install default-jre-headless maven`; on macOS, `brew install maven`"
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _JAVA_OPTIONS = (
     "-Xmx1g",
     "-XX:+UseSerialGC",
@@ -97,6 +98,8 @@ def _properties(port: int, log: Path) -> list[str]:
         f"controller.quorum.voters=1@{controller}",
         f"listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://{controller}",
         "controller.listener.names=CONTROLLER",
+        "listener.security.protocol.map=CONTROLLER:PLAINTEXT,"
+        + ",".join(f"{one}:{one}" for one in _PROTOCOLS),
         "log.dirs=" + "".join(chr(u) if 32 < u < 127 and u != 92 else f"\\u{u:04x}" for u in units),
         "num.partitions=4",
         "message.max.bytes=4194304",
