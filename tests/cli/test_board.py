@@ -93,5 +93,5 @@ def test_board_fits_the_terminal_and_cuts_no_number(width, height):
 
 
 def test_sparkline_keeps_both_ends():
-    assert sparkline(list(range(100)), 8) == "▁▂▃▄▅▆▇█"
+    assert sparkline(list(range(100)), 7) == "▁▂▃▄▅▆▇"
     assert (sparkline([], 8), sparkline([2, 2], 8)) == ("", "▄▄")

@@ -13,7 +13,7 @@ from tickertide.records import Opinion, Signal
 from tickertide.streams.board import Board, Ranking
 
 _EXCHANGE_TIME = ZoneInfo("America/New_York")
-_BLOCKS = "▁▂▃▄▅▆▇█"
+_BLOCKS = "▁▂▃▄▅▆▇"  # a full one would touch the row above
 _LEVELS = ("target", "stop", "support", "resistance")
 _KEYS = "rank by b buzz, s sentiment, p p_up; q quits"
 _PLAIN_STOCKS, _PLAIN_OPINIONS = 20, 3
@@ -36,7 +36,7 @@ def sparkline(values: list[float], width: int) -> str:
     if len(values) > width:
         values = [values[place * (len(values) - 1) // (width - 1)] for place in range(width)]
     low, high = min(values, default=0), max(values, default=0)
-    return "".join(_BLOCKS[round(7 * (one - low) / (high - low)) if high > low else 3] for one in values)
+    return "".join(_BLOCKS[round(6 * (one - low) / (high - low)) if high > low else 3] for one in values)
 
 
 def drawn(board: Board, by: Ranking, width: int, height: int) -> Group:
@@ -71,7 +71,7 @@ def plain_stocks(board: Board, by: Ranking) -> Iterator[str]:
         fields = {name: getattr(one, name) for name in ("price", "p_up", "sentiment", "buzz", "buzz_z")}
         fields |= {name: _level(one, name) for name in _LEVELS}
         values = (
-            f"{name}={_price(value) if name == 'price' or name in _LEVELS else f'{value:.3f}'}"
+            f"{name}={_price(value) if name == 'price' or name in _LEVELS else f'{value:z.3f}'}"
             for name, value in fields.items()
             if value is not None
         )
@@ -93,7 +93,7 @@ def _columns(board: Board, width: int) -> list[_Column]:
         return lambda signal: _number(getattr(signal, field), form, middle)
 
     def buzz_z(signal: Signal) -> Text:
-        return _number(signal.buzz_z, "+.1f" if abs(signal.buzz_z or 0) < 99 else "+.0f", None)
+        return _number(signal.buzz_z, "+z.1f" if abs(signal.buzz_z or 0) < 99 else "+.0f", None)
 
     def level(name: str) -> Callable[[Signal], Text]:
         return lambda signal: Text(_price(_level(signal, name)))
@@ -112,7 +112,7 @@ def _columns(board: Board, width: int) -> list[_Column]:
             "trend", spark, lambda one: Text(sparkline(board.trail(one.symbol, "price"), spark), "cyan"), 3
         ),
         _Column("p_up", 5, number("p_up", ".3f", 0.5), 0),
-        _Column("sentiment", 9, number("sentiment", "+.2f", 0), 0),
+        _Column("sentiment", 9, number("sentiment", "+z.2f", 0), 0),
         _Column(
             "its trend",
             12,

@@ -68,9 +68,11 @@ def _minute_bars(daily: Bar, day: int) -> Iterator[tuple[int, Bar]]:
     starts = range(calendar().open(day), calendar().close(day), MINUTE)
     walk = list(accumulate((dice.gauss(0, 0.0005) for _ in starts), initial=0.0))
     slope = (math.log(close / first) - walk[-1]) / len(starts)
+    free = (first * math.exp(one + slope * at) for at, one in enumerate(walk))
+    width = max(high - low, 0.01)
     prices = [
-        round(min(max(first * math.exp(one + slope * at), low), high), 2) for at, one in enumerate(walk)
-    ]
+        round(low + abs(math.remainder(one - low, 2 * width)), 2) for one in free
+    ]  # it bounces off the edges
     for start, (before, after) in zip(starts, pairwise(prices), strict=True):
         time = to_datetime(start).isoformat()
         yield (
