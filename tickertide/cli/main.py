@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tickertide.cli import demo, feed, history, kafka, text_models, train, watch, worker
+from tickertide.cli import demo, evaluate, feed, history, kafka, text_models, train, watch, worker
 from tickertide.cli.failures import report
 from tickertide.cli.options import expand_groups
 from tickertide.errors import InputError, TickertideError
@@ -45,7 +45,16 @@ app.add_typer(
     ),
     name="train",
 )
-app.add_typer(_group("Score a part of the model.", tagger=text_models.evaluate_tagger), name="evaluate")
+app.add_typer(
+    _group(
+        "Score a model or its signals, with intervals and baselines.",
+        direction=evaluate.direction,
+        signals=evaluate.signals,
+        opinions=evaluate.opinions,
+        tagger=text_models.evaluate_tagger,
+    ),
+    name="evaluate",
+)
 app.add_typer(
     _group(
         "A live source to the input topics.",

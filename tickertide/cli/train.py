@@ -1,6 +1,9 @@
 """The commands that train on a user's own history: `train slot` and `train opinions`."""
 
-from collections.abc import Callable
+import logging
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,12 +11,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from tickertide.cli.inputs import InputOptions
-from tickertide.cli.options import EngineOptions, Seed
-from tickertide.cli.progress import showing_progress
-from tickertide.settings import EngineSettings
+from tickertide.cli.options import ClusterOptions, EngineOptions, Seed
+from tickertide.cli.progress import Progress, showing_progress
+from tickertide.errors import InputError
+from tickertide.models.folder import check_destination
+from tickertide.records import Source
+from tickertide.settings import Cluster, EngineSettings
+from tickertide.streams.files.inputs import Inputs
 
 if TYPE_CHECKING:
-    from tickertide.streams.files.inputs import Inputs
+    from tickertide.streams.files.history import History
+
+log = logging.getLogger(__name__)
 
 Out = Annotated[
     Path, Option(metavar="DIR", help="The model folder to write. Its other parts come from --model.")
@@ -21,10 +30,19 @@ Out = Annotated[
 Until = Annotated[
     datetime | None, Option(formats=["%Y-%m-%d"], metavar="DATE", help="The last day to learn from.")
 ]
+Topics = Annotated[
+    bool, Option("--topics", help="Learn from what Kafka's input topics hold, in place of files.")
+]
 
 
 def train_slot(
-    inputs: InputOptions, engine: EngineOptions, out: Out, until: Until = None, seed: Seed = 0
+    inputs: InputOptions,
+    engine: EngineOptions,
+    cluster: ClusterOptions,
+    out: Out,
+    until: Until = None,
+    seed: Seed = 0,
+    topics: Topics = False,
 ) -> None:
     """Train SLOT, which gives score and p_up, on tweets and daily bars.
 
@@ -32,11 +50,17 @@ def train_slot(
     """
     from tickertide.training.slot import train_slot as recipe
 
-    _train(recipe, inputs, engine, out, until, seed)
+    _train(recipe, _chosen(inputs, cluster, topics), ("tweets", "bars"), engine, out, until, seed)
 
 
 def train_opinions(
-    inputs: InputOptions, engine: EngineOptions, out: Out, until: Until = None, seed: Seed = 0
+    inputs: InputOptions,
+    engine: EngineOptions,
+    cluster: ClusterOptions,
+    out: Out,
+    until: Until = None,
+    seed: Seed = 0,
+    topics: Topics = False,
 ) -> None:
     """Fit the groups that top opinions are picked from. Run it again after `train tagger`.
 
@@ -44,31 +68,54 @@ def train_opinions(
     """
     from tickertide.training.opinions import train_opinions as recipe
 
-    _train(recipe, inputs, engine, out, until, seed)
+    _train(recipe, _chosen(inputs, cluster, topics), ("tweets", "news"), engine, out, until, seed)
+
+
+@contextmanager
+def reading_history(inputs: Inputs, threads: int, progress: Progress) -> Iterator["History"]:
+    """For work that has no rejects to write: bad records are only reported."""
+    from tickertide.streams.files.history import open_history
+    from tickertide.streams.runtime import limit_threads
+
+    limit_threads(threads)
+    with open_history(inputs, progress) as history:
+        if first := next(history.rejects(), None):
+            log.warning(
+                "leaving out %d bad records, the first at %r: %r",
+                history.rejected,
+                first.origin,
+                first.reason,
+            )
+        yield history
+
+
+def _chosen(inputs: Inputs, cluster: Cluster, topics: bool) -> Inputs | Cluster:
+    if topics == bool(inputs.tweets or inputs.news or inputs.bars):
+        raise InputError("give either files, such as --tweets and --bars, or --topics to read from Kafka")
+    return cluster if topics else inputs
 
 
 def _train(
-    recipe: Callable[..., dict[str, float]],
-    inputs: "Inputs",
+    recipe: Callable[..., Mapping[str, object]],
+    origin: Inputs | Cluster,
+    sources: tuple[Source, ...],
     engine: EngineSettings,
     out: Path,
     until: datetime | None,
     seed: int,
 ) -> None:
-    from tickertide.streams.files.history import open_history
-    from tickertide.streams.runtime import limit_threads
+    import asyncio
 
-    limit_threads(engine.threads)
-    with showing_progress() as progress, open_history(inputs, progress) as history:
-        if first := next(history.rejects(), None):
-            print(
-                f"Leaving out {history.rejected:,} bad records, the first at {first.origin!r}: {first.reason!r}"
-            )
+    from tickertide.streams.kafka.retained import copy_retained
+
+    check_destination(out)
+    with showing_progress() as progress, ExitStack() as stack:
+        if isinstance(origin, Cluster):
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            origin = asyncio.run(copy_retained(origin, sources, folder, progress))
+        history = stack.enter_context(reading_history(origin, engine.threads, progress))
         figures = recipe(history, engine, out, until=until and until.date(), seed=seed, progress=progress)
     for name, value in figures.items():
-        print(
-            f"{name.replace('_', ' ')}: {value:,}"
-            if isinstance(value, int)
-            else f"{name.replace('_', ' ')}: {value:.4f}"
-        )
+        form = {int: ",", float: ".3f"}.get(type(value), "")
+        print(f"{name}: {value:{form}}")
     print(f"Wrote {out}")

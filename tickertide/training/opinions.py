@@ -4,7 +4,6 @@ Each group has its own basis network from the latent code to the sentence vector
 code and the chance of each group, and the bound sums over the groups exactly.
 """
 
-from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 
@@ -26,8 +25,8 @@ from tickertide.records import Annotation
 from tickertide.settings import EngineSettings
 from tickertide.streams.files.history import History
 from tickertide.streams.runtime import choose_device
+from tickertide.training.stock_days import Progress
 
-Progress = Callable[[str, int, int], None]
 FEWEST_POSTS, MOST_POSTS = 200, 200_000
 _HIDDEN, _LATENT, _STEPS, _BATCH = 32, 4, 2500, 256
 _NOISE = 0.12  # of each coordinate of a unit vector, around its basis
@@ -89,8 +88,8 @@ def train_opinions(
         shares = np.bincount(Grouper(folder)(vectors), minlength=GROUPS) / len(vectors)
     return {
         "posts": len(vectors),
-        "smallest_group": float(shares.min()),
-        "largest_group": float(shares.max()),
+        "smallest group": float(shares.min()),
+        "largest group": float(shares.max()),
     }
 
 

@@ -1,125 +1,142 @@
 """Trains the attention LSTM with the hinge loss (equation 5), and calibrates it on days that it has not seen."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+import math
+from collections.abc import Callable, Sequence
+from itertools import count, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from msgspec.structs import replace
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
 
 from tickertide.errors import InputError
-from tickertide.models.predictor import Predictor, PredictorConfig
+from tickertide.models.predictor import FEATURES, Predictor, PredictorConfig
+from tickertide.training.intervals import Estimate, mean
+from tickertide.training.stock_days import Progress, StockDays, is_large
 
-RISE, FALL = 0.0055, -0.005  # the paper trains on moves past these
-FEWEST_DAYS = 60
-_FOLD_STARTS = (0.4, 0.6, 0.8, 1.0)
+GLOBAL, LOCAL = slice(FEATURES, 2 * FEATURES), slice(2 * FEATURES, 3 * FEATURES)
+FEWEST_DAYS = 20
+
+# Chosen by walking forward through the training and validation periods of the paper's three sets.
+EPOCHS, BATCH, FEWEST_STEPS, MOST_STEPS = 8, 512, 100, 1500
+LEARNING_RATE, PENALTY = 0.005, 1e-3
+PUSH = 0.3  # the length of the adversarial step over a whole window, in standard deviations
+_FOLD_STARTS = (0.4, 0.6, 0.8)
 
 
-@dataclass(frozen=True)
-class Recipe:
-    epochs: int = 12  # at most
-    batch: int = 512
-    learning_rate: float = 0.005
-    penalty: float = 1e-3
+class Trained(NamedTuple):
+    predictor: Predictor
+    accuracy: Estimate  # on the large moves of the folds
 
 
-class Examples(NamedTuple):
-    """Stock-days in time order: the window at a close, and the next trading day's adjusted return."""
-
-    days: np.ndarray  # [N]
-    windows: np.ndarray  # [N, window, 33]
-    moves: np.ndarray  # [N]
-
-    def where(self, chosen: np.ndarray) -> "Examples":
-        return Examples(*(column[chosen] for column in self))
-
-    @property
-    def large(self) -> np.ndarray:
-        return (self.moves >= RISE) | (self.moves <= FALL)
+def is_enough(stock_days: StockDays) -> bool:
+    return len(_labelled_days(stock_days)) >= FEWEST_DAYS
 
 
 def train_predictor(
-    examples: Examples,
+    stock_days: StockDays,
     config: PredictorConfig,
     *,
     seed: int,
     device: str,
-    progress: Callable[[str, int, int], None],
-    recipe: Recipe = Recipe(),
-) -> tuple[Predictor, dict[str, float]]:
-    """Walk forward through the days to choose the epochs and calibrate, then train on them all."""
-    days = np.unique(examples.days[examples.large])
-    if len(days) < FEWEST_DAYS:
+    progress: Progress,
+    without: Sequence[slice] = (),
+) -> Trained:
+    """Walk forward through the days to calibrate, then train on them all. Inputs `without` are never seen."""
+    days = _labelled_days(stock_days)
+    if not is_enough(stock_days):
         raise InputError(
-            f"training needs {FEWEST_DAYS} trading days on which a stock with {config.window + 29} days of prices "
-            f"behind it moved by half a percent, from the first tweet on; these files have {len(days)}"
+            f"training needs {FEWEST_DAYS} trading days on which a stock moved by half a percent, among the days "
+            f"of the tweets and after a stock's first {config.window + 29} bars; there are {len(days)}"
         )
-    edges = [days[int(share * len(days))] if share < 1 else examples.days[-1] + 1 for share in _FOLD_STARTS]
-    folds = []
-    for fold, (start, end) in enumerate(pairwise(edges)):
-        ahead = torch.from_numpy(examples.windows[(examples.days >= start) & (examples.days < end)]).to(
-            device
-        )
-        scores = []
-        for predictor in _epochs(examples.where(examples.days < start), config, recipe, seed, device):
-            with torch.no_grad():
-                scores.append(
-                    torch.cat([predictor(part).mean(0) for part in ahead.split(8192)]).cpu().numpy()
-                )
-            progress("Walking forward", fold * recipe.epochs + len(scores), (len(edges) - 1) * recipe.epochs)
-        folds.append(np.stack(scores))
-    by_epoch, unseen = np.concatenate(folds, 1), examples.where(examples.days >= edges[0])
-    hinge = np.maximum(0, 1 - by_epoch * np.sign(unseen.moves))[:, unseen.large].mean(1)
-    best = int(hinge.argmin())
+    starts = [*(days[int(share * len(days))] for share in _FOLD_STARTS), stock_days.days[-1] + 1]
+    pasts = [stock_days.through(start - 1) for start in starts]
+    total, done = sum(map(_steps, pasts)), count(1)
 
-    for epoch, predictor in enumerate(_epochs(examples, config, recipe, seed, device)):  # noqa: B007
-        progress("Training the predictor", epoch + 1, best + 1)
-        if epoch == best:
-            break
-    slope, intercept = calibrate(by_epoch[best], unseen, float((examples.moves > 0).mean()))
+    def fitted(past: StockDays) -> Predictor:
+        return _fit(
+            past, config, without, seed, device, lambda: progress("Training the predictor", next(done), total)
+        )
+
+    folds = [
+        seed_scores(fitted(past), stock_days.between(start, end - 1).windows).mean(0)
+        for past, (start, end) in zip(pasts[:-1], pairwise(starts), strict=True)
+    ]
+    scores, unseen = np.concatenate(folds), stock_days.between(starts[0], starts[-1])
+    slope, intercept = calibrate(scores, unseen.days, unseen.moves > 0, float((stock_days.moves > 0).mean()))
+    predictor = fitted(stock_days)
     predictor.config = replace(config, slope=slope, intercept=intercept)
-    right = (by_epoch[best] > 0) == (unseen.moves > 0)
-    return predictor, {
-        "epochs": best + 1,
-        "walk_forward_accuracy": float(right[unseen.large].mean()),
-        "slope": slope,
-    }
+    right = np.where(is_large(unseen.moves), (scores > 0) == (unseen.moves > 0), np.nan)
+    return Trained(predictor, mean(unseen.days, right))
 
 
-def calibrate(scores: np.ndarray, unseen: Examples, base_rate: float) -> tuple[float, float]:
-    """The slope and intercept of p_up's logit, from all moves, small ones included.
+def calibrate(
+    scores: np.ndarray, days: np.ndarray, rose: np.ndarray, base_rate: float
+) -> tuple[float, float]:
+    """The slope and intercept of p_up's logit, from out-of-fold `scores` of all moves, small ones included.
 
     Stocks move together, so the slope's error counts days, and the slope shrinks to 0 as it nears its error.
     """
     base_rate = min(max(base_rate, 0.01), 0.99)
-    centred, rose = scores - scores.mean(), (unseen.moves > 0).astype(float)
+    centred = scores.astype(float) - scores.mean(dtype=float)
     spread = centred @ centred + 1e-9
-    slope = centred @ rose / spread
+    slope = centred @ (rose - rose.mean()) / spread
     residuals = centred * (rose - rose.mean() - slope * centred)
-    variance = (np.bincount(unseen.days - unseen.days.min(), residuals) ** 2).sum() / spread**2
-    shrunk = slope * max(0, 1 - variance / slope**2) if slope > 0 else 0.0
-    logit_slope = float(shrunk / (base_rate * (1 - base_rate)))
+    variance = (np.bincount(days - days.min(), residuals) ** 2).sum() / spread**2
+    logit_slope = 0.0
+    if slope > 0 and slope**2 > variance:  # judged on the straight line, whose error has a closed form
+        fitted = LogisticRegression(C=100).fit(centred[:, None] / centred.std(), rose).coef_.item()
+        logit_slope = float(fitted / centred.std() * (1 - variance / slope**2))
     return logit_slope, float(np.log(base_rate / (1 - base_rate)) - logit_slope * scores.mean())
 
 
-def _epochs(
-    examples: Examples, config: PredictorConfig, recipe: Recipe, seed: int, device: str
-) -> Iterator[Predictor]:
-    """The same predictor after each epoch."""
+@torch.no_grad()
+def seed_scores(predictor: Predictor, windows: np.ndarray) -> np.ndarray:
+    """Each seed's scores [K, N]."""
+    parts = torch.from_numpy(windows).split(2048)
+    return torch.cat([predictor(part.to(predictor.scale.device)) for part in parts], 1).cpu().numpy()
+
+
+def _labelled_days(stock_days: StockDays) -> np.ndarray:
+    return np.unique(stock_days.days[is_large(stock_days.moves)])
+
+
+def _steps(past: StockDays) -> int:
+    return min(max(EPOCHS * math.ceil(is_large(past.moves).sum() / BATCH), FEWEST_STEPS), MOST_STEPS)
+
+
+def _fit(
+    past: StockDays,
+    config: PredictorConfig,
+    without: Sequence[slice],
+    seed: int,
+    device: str,
+    stepped: Callable[[], None],
+) -> Predictor:
     torch.manual_seed(seed)
-    large = examples.where(examples.large)
-    windows, labels = (
-        torch.from_numpy(large.windows).to(device),
-        torch.from_numpy(np.sign(large.moves)).to(device),
-    )
-    predictor = Predictor(config).to(device)
-    predictor.scale.copy_(windows[:, -1].std(0).clamp(min=1e-4))
-    optimiser = torch.optim.Adam(predictor.parameters(), recipe.learning_rate, weight_decay=recipe.penalty)
-    for _ in range(recipe.epochs):
-        for batch in torch.randperm(len(windows)).split(recipe.batch):
-            optimiser.zero_grad()
-            (1 - labels[batch] * predictor(windows[batch])).relu().mean(1).sum().backward()
-            optimiser.step()
-        yield predictor
+    windows, labels = torch.from_numpy(past.windows), torch.from_numpy(np.sign(past.moves))
+    large = torch.from_numpy(np.flatnonzero(is_large(past.moves)))
+    predictor, scale = Predictor(config).to(device), windows[large, -1].std(0).clamp(min=1e-4).to(device)
+    predictor.scale.copy_(scale)
+    for inputs in without:
+        predictor.scale[inputs] = math.inf  # which makes them 0
+    optimiser = torch.optim.Adam(predictor.parameters(), LEARNING_RATE, weight_decay=PENALTY, fused=True)
+    parts = math.ceil(len(large) / BATCH)
+    batches = (batch for _ in count() for batch in large[torch.randperm(len(large))].tensor_split(parts))
+    for batch in islice(batches, _steps(past)):
+        signs = labels[batch].to(device)
+        pushed = _adversarial(predictor, windows[batch].to(device), signs, scale)
+        optimiser.zero_grad()
+        (1 - signs * predictor(pushed)).relu().mean(1).sum().backward()
+        optimiser.step()
+        stepped()
+    return predictor.requires_grad_(False)
+
+
+def _adversarial(predictor: Predictor, windows: Tensor, signs: Tensor, scale: Tensor) -> Tensor:
+    """Each window, pushed a little in the direction that most favours the wrong answer."""
+    [slopes] = torch.autograd.grad((-signs * predictor(windows.requires_grad_())).sum(), windows)
+    direction = torch.nn.functional.normalize(slopes * scale, dim=(1, 2))
+    return windows.detach() + PUSH * scale * direction
