@@ -37,6 +37,7 @@ def test_help_loads_no_heavy_library():
         "numpy",
         "pandas",
         "polars",
+        "pydantic",
         "rich",
         "torch",
     }

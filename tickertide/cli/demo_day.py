@@ -17,7 +17,7 @@ from tickertide.cli.progress import showing_progress
 from tickertide.cli.screen import STOP_SIGNALS, on_terminal, showing, until_stopped
 from tickertide.errors import TickertideError
 from tickertide.operators.trading_days import MINUTE, to_day
-from tickertide.records import SOURCES
+from tickertide.records import SOURCES, Opinion, Signal
 from tickertide.settings import Cluster
 from tickertide.streams.board import INVENTED_PREFIX, Board, Ranking
 from tickertide.streams.invented import invented_days
@@ -153,7 +153,7 @@ class DemoDay:
                 sent.cancel()
 
     def _has_closed(self, day: date) -> bool:
-        shown = [*self._board.signals.values(), *self._board.opinions()[:1]]
+        shown: list[Signal | Opinion] = [*self._board.signals.values(), *self._board.opinions()[:1]]
         closed = [one for one in shown if (one.day, one.kind) == (day, "close")]
         return len(closed) > len(self._today.bars)
 
