@@ -75,7 +75,7 @@ class Worker:
 
     def wait(self, condition):
         def checked():
-            assert self.process.poll() is None, self.log()
+            assert self.process.poll() is None, f"exit status {self.process.returncode}\n{self.log()}"
             return condition()
 
         return eventually(checked, explain=self.log)

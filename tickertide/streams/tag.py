@@ -19,7 +19,7 @@ from tickertide.records import Annotation, Reject, Source, reject
 from tickertide.settings import EngineSettings
 from tickertide.streams.files.documents import Document
 from tickertide.streams.files.posts import post_record
-from tickertide.streams.runtime import choose_device
+from tickertide.streams.runtime import choose_device, limit_threads
 
 _READ_BYTES = 1 << 19
 
@@ -40,6 +40,8 @@ def tag_lines(
     """Yields as soon as input is there, so that it answers line by line on a pipe."""
     finder = MentionFinder(settings.names)
     tagging = Tagging(open_model(settings.model), choose_device(settings.device))
+    if "torch" in sys.modules:  # only full-size models and a GPU need it
+        limit_threads(settings.threads)
     number = 0
     for lines in _available_lines(file):
         posts: dict[int, Post] = {}

@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 
-from aiokafka import AIOKafkaProducer
-from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka import AIOKafkaProducer, errors
 
 from tickertide.settings import Cluster
 from tickertide.streams.kafka.connection import client_options, let_go, patiently
@@ -16,15 +15,18 @@ from tickertide.streams.kafka.topics import ensure_topics
 Keyed = tuple[bytes | None, bytes | None]
 _BATCH_BYTES = 900_000
 _RECORD_OVERHEAD = 24
+# After a batch has expired in a long outage, or the broker has forgotten it, a producer never recovers.
+_SPENT = (errors.OutOfOrderSequenceNumber, errors.UnknownProducerId, errors.InvalidProducerEpoch)
 
 
 class Sender:
     """Topics go by their names without the prefix. An outage is waited for."""
 
-    def __init__(self, cluster: Cluster, partitions: dict[str, int], producer: AIOKafkaProducer) -> None:
+    def __init__(self, cluster: Cluster, partitions: dict[str, int]) -> None:
         self.partitions = partitions
         self._cluster = cluster
-        self._producer = producer
+        self._producer: AIOKafkaProducer | None = None
+        self._connecting = asyncio.Lock()
         self._turns: defaultdict[tuple[str, int], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def partition_of(self, topic: str, key: bytes | None) -> int:
@@ -47,15 +49,41 @@ class Sender:
                 offsets.append(await self._deliver(self._cluster.topic(topic), partition, batch))
         return offsets
 
+    async def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            await let_go(producer.stop())
+
     async def _deliver(self, topic: str, partition: int, records: Sequence[Keyed]) -> int:
         async def attempt() -> int:
-            builder: BatchBuilder = self._producer.create_batch()
+            producer = self._producer or await self._connect()
+            builder = producer.create_batch()
             for key, value in records:
                 appended = builder.append(key=key, value=value, timestamp=None)
                 assert appended, "_batches keeps a batch under the producer's size"
-            return (await (await self._producer.send_batch(builder, topic, partition=partition))).offset
+            try:
+                return (await (await producer.send_batch(builder, topic, partition=partition))).offset
+            except _SPENT as error:
+                if producer is self._producer:
+                    await self.close()
+                raise errors.KafkaConnectionError(f"starting a new producer after {error}") from None
 
         return await patiently(attempt, f"records for {topic}")
+
+    async def _connect(self) -> AIOKafkaProducer:
+        async with self._connecting:
+            if self._producer is None:
+                options = client_options(self._cluster)
+                producer = AIOKafkaProducer(
+                    **options, enable_idempotence=True, max_batch_size=_BATCH_BYTES + 50_000
+                )
+                try:
+                    await producer.start()
+                except BaseException:
+                    await let_go(producer.stop())
+                    raise
+                self._producer = producer
+            return self._producer
 
 
 def _batches(records: Sequence[Keyed]) -> Iterable[Sequence[Keyed]]:
@@ -73,12 +101,8 @@ def _batches(records: Sequence[Keyed]) -> Iterable[Sequence[Keyed]]:
 @asynccontextmanager
 async def sending(cluster: Cluster) -> AsyncIterator[Sender]:
     """Connect, create the topics that are missing, and yield a Sender."""
-    partitions = await ensure_topics(cluster)
-    producer = AIOKafkaProducer(
-        **client_options(cluster), enable_idempotence=True, max_batch_size=_BATCH_BYTES + 50_000
-    )
+    sender = Sender(cluster, await ensure_topics(cluster))
     try:
-        await patiently(producer.start, "a connection")
-        yield Sender(cluster, partitions, producer)
+        yield sender
     finally:
-        await let_go(producer.stop())
+        await sender.close()

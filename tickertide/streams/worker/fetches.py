@@ -12,7 +12,6 @@ from typing import Any
 
 import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
 from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
@@ -21,8 +20,7 @@ from tickertide.settings import Cluster
 from tickertide.streams.kafka.connection import client_options, patiently
 from tickertide.streams.worker.assignor import Assignor
 
-log = logging.getLogger(__name__)
-log.setLevel(logging.WARNING)  # the services here log each start and stop under this name
+logging.getLogger(__name__).setLevel(logging.ERROR)  # Faust's services here log every step under this name
 
 SESSION_SECONDS = 6  # the least that a broker allows by default
 _RECORDS = 4096
@@ -91,15 +89,12 @@ class _Thread(driver.AIOKafkaConsumerThread):
         return records, consumer._subscription.subscription.assignment
 
     async def commit_finished(self, offsets: dict[TopicPartition, int]) -> bool:
+        """A commit that fails only means that some records may be read again."""
         consumer = self._ensure_consumer()
-        try:
-            await asyncio.wait_for(
-                consumer.commit({one: offsets[one] for one in offsets.keys() & consumer.assignment()}), 3
-            )
-        except (KafkaError, TimeoutError) as error:
-            log.debug("commit failed, so some records may be read again: %r", error)
-            return False
-        return True
+        ours = {partition: offsets[partition] for partition in offsets.keys() & consumer.assignment()}
+        commit = asyncio.gather(consumer.commit(ours), return_exceptions=True)
+        await asyncio.wait([commit], timeout=3)
+        return commit.done() and commit.result() == [None]
 
     async def raise_join_error(self) -> None:
         self._ensure_consumer()._coordinator.check_errors()
