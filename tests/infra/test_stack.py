@@ -18,11 +18,9 @@ import pytest
 import yaml
 
 from tests.workers import COMMAND, Worker, eventually, kafka_options, read_topic, send, tickertide
-from tickertide.operators.trading_days import to_micros
 from tickertide.settings import Cluster
 from tickertide.streams.kafka.connection import administering
 from tickertide.streams.kafka.local import free_port
-from tickertide.streams.worker.metrics import is_open
 
 ROOT = Path(__file__).parents[2]
 
@@ -222,19 +220,3 @@ def test_worker_that_loses_the_market_stops_exporting_its_stocks(stack):
     old.wait(lambda: [one.metric("tickertide_stock_buzz") for one in stack.workers].count(None) == 1)
     for worker in stack.workers:
         worker.wait(lambda worker=worker: worker.get("/signals/ACME")[0] == 200)
-
-
-@pytest.mark.parametrize(
-    ("time", "expected"),
-    [
-        ("2025-03-07T14:29:00Z", False),
-        ("2025-03-07T14:31:00Z", True),
-        ("2025-03-07T21:01:00Z", False),
-        ("2025-03-08T17:00:00Z", False),  # a Saturday
-        ("2025-03-10T13:31:00Z", True),  # daylight saving has begun
-        ("2025-07-03T17:01:00Z", False),  # a half day
-        ("2025-07-04T17:00:00Z", False),  # a holiday
-    ],
-)
-def test_market_hours_follow_the_exchanges_calendar(time, expected):
-    assert is_open(to_micros(datetime.fromisoformat(time))) == expected

@@ -90,6 +90,8 @@ def _printing(board: Board, by: Ranking, seconds: float) -> Iterator[Callable[[]
 
     yield lambda: print_changes() if time.monotonic() >= due else None
     print_changes()
+    if not printed:
+        print(plain_heading(board))
 
 
 @contextmanager
