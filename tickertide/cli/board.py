@@ -9,6 +9,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from tickertide.cli.printable import printable
 from tickertide.records import Opinion, Signal
 from tickertide.streams.board import Board, Ranking
 
@@ -24,11 +25,6 @@ class _Column(NamedTuple):
     width: int
     cell: Callable[[Signal], Text]
     need: int  # as the terminal narrows, the highest goes first
-
-
-def printable(text: str) -> str:
-    """On one line, with escape codes, bidi controls and their like spelled out."""
-    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in " ".join(text.split()))
 
 
 def sparkline(values: list[float], width: int) -> str:

@@ -4,6 +4,7 @@ import os
 import sys
 import traceback
 
+from tickertide.cli.printable import printable
 from tickertide.errors import TickertideError
 
 
@@ -17,6 +18,5 @@ def report(error: BaseException) -> int:
     named = (
         isinstance(error, OSError) and error.filename and f"{os.fsdecode(error.filename)}: {error.strerror}"
     )
-    plain = "".join(one if one.isprintable() else ascii(one)[1:-1] for one in named or str(error))
-    print(f"tickertide: {plain}", file=sys.stderr)
+    print(f"tickertide: {printable(named or str(error))}", file=sys.stderr)
     return 1

@@ -59,11 +59,15 @@ class Market:
             if closed:
                 yield closed
 
-    def live_signals(self, tag: str, now: int | None = None) -> list[Signal]:
-        """On each stock with a new record, as of `now` or the day's newest record. `tag` must be new."""
+    def live_signals(self, tag: str, now: int | None = None, *, oldest_only: bool = False) -> list[Signal]:
+        """On each stock with a new record, as of `now` or the day's newest record. `tag` must be new.
+
+        While partitions drain at their own pace, a later day would show only the quickest's records:
+        `oldest_only` holds those back.
+        """
         made = []
         for day in self._running_days():
-            if day.changed:
+            if day.changed and not (oldest_only and day.day > min(self.state.days)):
                 names = list(day.symbols)
                 symbols = sorted(names[number] for number in day.changed)
                 day.unreviewed |= day.changed

@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 20
 _STUCK_SECONDS = 60
+_LAG_SECONDS = 2
 _DISAGREES = (
     "the running workers have another model, watchlist or names file: "
     "start this one with theirs, or stop them all first"
@@ -82,6 +83,7 @@ class Worker:
         self._stage = AnnotateStage(annotator, context)
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._joined = False
+        self._read: dict[TopicPartition, int] = {}  # the next offsets, since the last rebalance
         self._busy_since: float | None = None
         self._owner: tuple[Owner, asyncio.Task[None]] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -96,7 +98,7 @@ class Worker:
     async def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._end, None)
-        for work in (self._run_faust(), self._follow_control(), self._join()):
+        for work in (self._run_faust(), self._follow_control(), self._join(), self._watch_lag()):
             self._start(work)
         await self._ended
         log.info("draining")
@@ -139,14 +141,22 @@ class Worker:
                     continue
                 self._busy_since = None
                 fetch.finish()
-                for partition, records in fetch.records.items():
-                    lag = (self._consumer.end_offset(partition) or 0) - records[-1].offset - 1
+                self._read |= {one: records[-1].offset + 1 for one, records in fetch.records.items()}
+
+    async def _watch_lag(self) -> None:
+        """It asks the broker, since a paused or stuck consumer does not learn where its partitions end."""
+        while True:
+            for partition in list(self._read):
+                _, end = await self._context.control.extent(partition)
+                if partition in self._read:
                     source = partition.topic.removeprefix(self._context.cluster.prefix)
-                    self._context.metrics.lag.labels(source, partition.partition).set(max(lag, 0))
+                    lag = max(end - self._read[partition], 0)
+                    self._context.metrics.lag.labels(source, partition.partition).set(lag)
+            await asyncio.sleep(_LAG_SECONDS)
 
     async def _assigned(self, *arguments: Any, **_: Any) -> None:
         _app, partitions = arguments
-        self._joined = True
+        self._joined, self._read = True, {}
         self._context.metrics.unassigned()
         owns = (self._context.cluster.topic("tweets"), 0) in partitions
         log.info("working on %d partitions%s", len(partitions), " and the market" if owns else "")

@@ -126,10 +126,6 @@ class FetchConsumer(driver.Consumer):
         if self._thread._consumer and self._thread._consumer._coordinator:
             await self._thread.call_thread(self._thread.leave)
 
-    def end_offset(self, partition: TopicPartition) -> int | None:
-        consumer = self._thread._ensure_consumer()
-        return consumer.highwater(partition) if partition in consumer.assignment() else None
-
     async def drain(self) -> None:
         """Fetch no more, let the agent finish, and commit."""
         self._draining = True

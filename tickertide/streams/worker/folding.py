@@ -1,9 +1,9 @@
 """The market's side of the owner, free of Kafka: journal records in, outboxes out."""
 
+import heapq
 import time
 import uuid
 from collections.abc import Iterator
-from itertools import islice
 
 from tickertide import limits
 from tickertide.errors import DamagedError, StateError
@@ -19,6 +19,7 @@ from tickertide.streams.worker.snapshots import Snapshot
 
 _BOARD = limits.SYMBOLS_A_DAY + limits.PRICED_SYMBOLS
 _RECORDS_AN_OUTBOX = 5000
+_BACKFILL_SECONDS = 3  # after the last of its records
 
 
 class Folding:
@@ -55,7 +56,8 @@ class Folding:
         self._editions += 1
         tag = f"{self._name}-{self._editions}"
         with self._context.metrics.timer("live"):
-            signals = self._market.live_signals(tag)
+            backfilling = time.monotonic() < self.history_at + _BACKFILL_SECONDS
+            signals = self._market.live_signals(tag, oldest_only=backfilling)
             return self._add(Outbox(), signals, self._market.live_opinions(tag) if with_opinions else [])
 
     def _add(self, outbox: Outbox, signals: list[Signal], opinions: list[Opinion]) -> Outbox:
@@ -87,7 +89,7 @@ class Folding:
 
     def _note_arrivals(self, batch: Batch) -> None:
         valid, live = batch.rows["kind"] <= RowKind.BAR, batch.rows["live"]
-        if (valid & ~live).any():
+        if (valid & ~live & (batch.rows["day"] > self.snapshot.market.closed)).any():
             self.history_at = time.monotonic()
         if self.waiting_since is None and (valid & live).any():
             self.waiting_since = int(batch.rows["received"][valid & live].min())
@@ -95,8 +97,8 @@ class Folding:
     def _shown(self, signals: list[Signal]) -> list[Signal]:
         board = self.snapshot.board
         for signal in signals:
-            before = board.pop(signal.symbol, signal)  # so that the stalest stocks stand first
-            board[signal.symbol] = signal if signal.day >= before.day else before
-        for symbol in list(islice(board, max(len(board) - _BOARD, 0))):
-            del board[symbol]
+            if signal.day >= board.get(signal.symbol, signal).day:
+                board[signal.symbol] = signal
+        if len(board) > 2 * _BOARD:
+            self.snapshot.board = dict(heapq.nlargest(_BOARD, board.items(), lambda item: item[1].time))
         return signals
