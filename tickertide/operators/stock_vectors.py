@@ -27,12 +27,8 @@ class StockVectors(Struct):
         average = embedder.stocks.mean(0)
         vectors, own = np.where(rows[:, None] >= 0, embedder.stocks[rows], average), rows >= 0
         if learned := [index for index in np.flatnonzero(~own).tolist() if symbols[index] in self.sums]:
-            sums, everyone = np.stack([self.sums[symbols[index]] for index in learned]), self.sums[_EVERYONE]
-            weight = sums[:, -1:]
-            direction = sums[:, :-1] / weight - everyone[:-1] / everyone[-1]
-            direction /= np.maximum(np.linalg.norm(direction, axis=1, keepdims=True), 0.01)
-            length = np.linalg.norm(embedder.stocks - average, axis=1).mean()
-            vectors[learned] += direction * length * weight / (weight + _PRIOR_MENTIONS)
+            sums = np.stack([self.sums[symbols[index]] for index in learned])
+            vectors[learned] += _offsets(sums, self.sums[_EVERYONE], embedder.stocks - average)
             own[learned] = True
         return vectors, own
 
@@ -49,3 +45,19 @@ class StockVectors(Struct):
         numbers, starts = np.unique(tweets["symbol"][rows], return_index=True)
         for number, sums in zip(numbers.tolist(), np.add.reduceat(weighted[rows], starts), strict=True):
             self.sums[symbols[number]] = self.sums.get(symbols[number], 0) + sums
+
+
+def _offsets(sums: np.ndarray, everyone: np.ndarray, trained: np.ndarray) -> np.ndarray:
+    """Unseen stocks' offsets from the average embedding, scaled like the `trained` [S, d] offsets.
+
+    Along the usual tweet, an embedding says how often its stock is named; across it, what sets the stock apart.
+    """
+    weight, usual = sums[:, -1:], everyone[:-1] / everyone[-1]
+    own = sums[:, :-1] / weight - usual
+    own *= np.linalg.norm(trained, axis=1).mean() / np.maximum(
+        np.linalg.norm(own, axis=1, keepdims=True), 0.01
+    )
+    logits = trained @ usual
+    fame = (np.logaddexp.reduce(logits) + np.log(weight / everyone[-1])).clip(logits.min(), logits.max())
+    own += (fame - own @ usual[:, None]) * usual / max(usual @ usual, 1e-4)
+    return own * weight / (weight + _PRIOR_MENTIONS)
