@@ -42,6 +42,9 @@ def direction(
     test_from: First = None,
     test_until: Last = None,
     cost_bp: Cost = 5,
+    baselines: Annotated[
+        bool, Option(help="Train the baselines, and again for each quarter. That is most of the work.")
+    ] = True,
     report: Page = None,
     seed: Seed = 0,
 ) -> None:
@@ -54,7 +57,8 @@ def direction(
     from tickertide.training.direction_study import evaluate_direction
 
     with showing_progress() as progress, reading_history(inputs, engine.threads, progress) as history:
-        results = evaluate_direction(history, engine, _terms(test_from, test_until, cost_bp), seed, progress)
+        terms = _terms(test_from, test_until, cost_bp)
+        results = evaluate_direction(history, engine, terms, seed, progress, baselines=baselines)
     _show(results, report)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 FEATURES = 11
@@ -95,9 +95,10 @@ class Predictor(nn.Module):
         return let_out * cell.tanh(), cell
 
     def save(self, folder: Path) -> None:
-        save_file(
-            {name: one.cpu() for name, one in self.state_dict().items()}, folder / "predictor.safetensors"
-        )
+        weights = {name: one.cpu() for name, one in self.state_dict().items()}
+        (folder / "predictor.safetensors").write_bytes(
+            save(weights)
+        )  # save_file's is readable only by its owner
         (folder / "predictor.json").write_bytes(msgspec.json.format(msgspec.json.encode(self.config)) + b"\n")
 
     @classmethod

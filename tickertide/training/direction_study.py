@@ -86,7 +86,13 @@ def evaluate_signals(path: Path, history: History, terms: Terms) -> Report:
 
 
 def evaluate_direction(
-    history: History, settings: EngineSettings, terms: Terms, seed: int, progress: Progress
+    history: History,
+    settings: EngineSettings,
+    terms: Terms,
+    seed: int,
+    progress: Progress,
+    *,
+    baselines: bool,
 ) -> Report:
     base, device = open_model(settings.model), choose_device(settings.device)
     embedder, predictor = Embedder(base.part("slot"), device), Predictor.load(base.part("slot"), device)
@@ -123,7 +129,7 @@ def evaluate_direction(
         ).predictor
 
     summary = [f"Model {base.id} learned from the days through {to_date(learned)}, which are left out."]
-    if is_enough(past):
+    if baselines and is_enough(past):
         predictors = {SLOT: predictor} | {name: fit(past, name) for name in _ABLATIONS}
         simple = {"Logistic regression": _logistic(past, test), "Base rate": _base_rate(past, test)}
         walked = {
@@ -132,15 +138,12 @@ def evaluate_direction(
         }
         how = "The predictor is trained again before each quarter but the first; the embeddings stay."
     else:
-        summary.append(
-            "The history has too few of those days to train baselines on. `train slot --until` on it gives them."
-        )
-        predictors, simple, walked, how = (
-            {SLOT: predictor},
-            {},
-            {SLOT: _forecast(predictor, ahead)},
-            "The model stays as it is.",
-        )
+        predictors, simple, walked = {SLOT: predictor}, {}, {SLOT: _forecast(predictor, ahead)}
+        how = "The model stays as it is."
+        if baselines:
+            summary.append(
+                "The history has too few of those days to train baselines: `train slot --until` on it."
+            )
     methods = {name: _forecast(one, test) for name, one in predictors.items()} | simple
     seeds = [score(methods[SLOT]._replace(scores=one)) for one in seed_scores(predictor, test.windows)]
     report = _report(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from tickertide.errors import InputError
@@ -84,7 +84,7 @@ def train_opinions(
         optimiser.step()
         progress("Fitting the groups", step + 1, _STEPS)
     with writing_part(out, "opinions", base) as folder:
-        save_file(vae.state_dict(), folder / WEIGHTS)
+        (folder / WEIGHTS).write_bytes(save(vae.state_dict()))
         shares = np.bincount(Grouper(folder)(vectors), minlength=GROUPS) / len(vectors)
     return {
         "posts": len(vectors),
