@@ -8,7 +8,6 @@ Each runs in a new process on one core, with every feature on. Kafka runs on the
 import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -50,6 +49,7 @@ class Timing(NamedTuple):
     startup: float
     megabytes: float
     stages: dict[str, float]
+    cpu_seconds: float = 0
 
 
 def time_replay(workload: Workload, out: Path, cores: int = 1) -> Timing:
@@ -83,11 +83,7 @@ def _replay(paths: str, out: str, cores: str) -> None:
         time.perf_counter(),
     )
     replay_files(inputs, settings, Path(out), lambda *_: None, timer=timer)
-    print(
-        json.dumps(
-            [time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, stages]
-        )
-    )
+    print(json.dumps([time.perf_counter() - started, peak_megabytes(os.getpid()), stages]))
 
 
 @contextmanager
@@ -117,8 +113,8 @@ def published(workload: Workload, broker: str) -> Cluster:
     return cluster
 
 
-def peak_megabytes(process: subprocess.Popen) -> float:
-    status = Path(f"/proc/{process.pid}/status").read_text()
+def peak_megabytes(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
@@ -129,7 +125,7 @@ def time_worker(workload: Workload, cluster: Cluster, folder: Path, *options: st
         worker = Worker(cluster, folder, "--device", "cpu", *options)
     try:
         worker.wait(lambda: "working on" in worker.log())
-        started = time.perf_counter()
+        started, cpu = time.perf_counter(), worker.metric("process_cpu_seconds_total")
         while (done := worker.metric("tickertide_records_total") or 0) < workload.records or worker.metric(
             "tickertide_open_days"
         ):
@@ -139,7 +135,8 @@ def time_worker(workload: Workload, cluster: Cluster, folder: Path, *options: st
         stages = {
             stage: worker.metric("tickertide_stage_seconds_total", stage=stage) or 0 for stage in STAGES
         }
-        return Timing(seconds, started - launched, peak_megabytes(worker.process), stages)
+        cpu = worker.metric("process_cpu_seconds_total") - cpu
+        return Timing(seconds, started - launched, peak_megabytes(worker.process.pid), stages, cpu)
     finally:
         worker.stop()
 

@@ -44,9 +44,9 @@ def many_stocks(broker: str, folder: Path) -> None:
         for share in (0.25, 0.5, 0.75, 1):
             while (worker.ready().metric("tickertide_records_total") or 0) < share * records:
                 time.sleep(1)
-            peaks.append(f"{peak_megabytes(worker.process):,.0f}")
+            peaks.append(f"{peak_megabytes(worker.process.pid):,.0f}")
         worker.wait(lambda: not worker.metric("tickertide_open_days"))
-        peaks[-1] = f"{peak_megabytes(worker.process):,.0f}"
+        peaks[-1] = f"{peak_megabytes(worker.process.pid):,.0f}"
         snapshot = worker.metric("tickertide_snapshot_bytes") / 1e6
         print(
             f"{STOCKS:,} stocks, {DAYS} days: peak MB by quarter {', '.join(peaks)}; snapshot {snapshot:.0f} MB"
@@ -62,15 +62,16 @@ def main() -> None:
     given = parser.parse_args()
     print(hardware())
     with tempfile.TemporaryDirectory() as temporary, local_kafka(folder := Path(temporary)) as broker:
-        seconds = []
+        first = None
         for times in (1, 10) if given.only != "stocks" else ():
             workload = written(
                 multiplied(read(given.tweets, given.news, given.bars), times), folder / str(times)
             )
             timing = time_worker(workload, published(workload, broker), folder)
-            seconds.append(timing.seconds)
+            first = first or timing
             print(
-                f"{workload.posts:,} posts: {timing.seconds:.0f} s ({timing.seconds / seconds[0]:.1f}x), "
+                f"{workload.posts:,} posts: {timing.seconds:.0f} s ({timing.seconds / first.seconds:.1f}x), "
+                f"{timing.cpu_seconds:.0f} s of CPU ({timing.cpu_seconds / first.cpu_seconds:.1f}x), "
                 f"peak {timing.megabytes:,.0f} MB",
                 flush=True,
             )

@@ -30,15 +30,17 @@ class PredictorConfig(msgspec.Struct):
 class Memory(NamedTuple):
     """The days before today, which stay fixed while today runs. K seeds, N stocks."""
 
-    hidden: Tensor  # [K, N, days, H]
-    cell: Tensor  # [K, N, H]
+    hidden: Tensor  # [K, H, N]
+    cell: Tensor  # [K, H, N]
+    attended: Tensor  # [K, H, N]: equation 2 over those days
+    log_mass: Tensor  # [K, 1, N]: the log of its normaliser
 
     def of(self, stocks: Tensor) -> "Memory":
-        return Memory(self.hidden[:, stocks], self.cell[:, stocks])
+        return Memory(*(one.index_select(2, stocks) for one in self))
 
 
 class _Linear(nn.Module):
-    """One linear layer a seed: [K, N, inputs] to [K, N, outputs]."""
+    """One linear layer a seed: [K, inputs, N] to [K, outputs, N]. With N last, each gate is contiguous."""
 
     def __init__(self, seeds: int, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -46,7 +48,7 @@ class _Linear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(seeds, 1, outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, x, self.weight)
+        return torch.baddbmm(self.bias.mT, self.weight.mT, x)
 
 
 class Predictor(nn.Module):
@@ -68,31 +70,39 @@ class Predictor(nn.Module):
         return self.score(self.remember(windows[:, :-1]), windows[:, -1])
 
     def remember(self, past: Tensor) -> Memory:
-        hidden = cell = past.new_zeros(self.config.seeds, len(past), self.config.hidden)
+        stocks, days, _ = past.shape
+        hidden = cell = past.new_zeros(self.config.seeds, self.config.hidden, stocks)
         states = []
-        for day in past.unbind(1):
+        for day in self._mixed(past.transpose(0, 1).flatten(0, 1)).unflatten(2, (days, stocks)).unbind(2):
             hidden, cell = self._step(day, hidden, cell)
             states.append(hidden)
-        return Memory(torch.stack(states, 2), cell)
+        values, logits = (one.unflatten(2, (days, stocks)) for one in self._attention(torch.cat(states, 2)))
+        log_mass = logits.logsumexp(2)
+        return Memory(hidden, cell, ((logits - log_mass[:, :, None]).exp() * values).sum(2), log_mass)
 
     def score(self, memory: Memory, today: Tensor) -> Tensor:
         """Each seed's score [K, N] after one more step, on `today` [N, INPUTS]."""
-        last, _ = self._step(today, memory.hidden[:, :, -1], memory.cell)
-        states = torch.cat([memory.hidden, last[:, :, None]], 2)
-        values = self.transform(states.flatten(1, 2)).tanh()
-        shares = self.query(values).view(*states.shape[:3], 1).softmax(2)
-        attended = (shares * values.view_as(states)).sum(2)
-        return self.output(torch.cat([last, attended], 2))[..., 0]
+        last, _ = self._step(self._mixed(today), memory.hidden, memory.cell)
+        value, logit = self._attention(last)
+        attended = memory.attended.lerp(value, (logit - memory.log_mass).sigmoid())
+        return self.output(torch.cat([last, attended], 1))[:, 0]
 
     def p_up(self, score: Tensor) -> Tensor:
         return torch.sigmoid(self.config.slope * score + self.config.intercept)
 
-    def _step(self, day: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-        mixed = self.mix((day / self.scale).clamp(-_CLIP, _CLIP).expand(self.config.seeds, -1, -1))
-        gates, candidate = self.gates(torch.cat([mixed, hidden], 2)).split(3 * self.config.hidden, 2)
-        let_in, keep, let_out = gates.sigmoid().chunk(3, 2)
-        cell = keep * cell + let_in * candidate.tanh()
-        return let_out * cell.tanh(), cell
+    def _mixed(self, inputs: Tensor) -> Tensor:
+        """Equation 3: [N, INPUTS] to [K, FEATURES, N]."""
+        return self.mix((inputs / self.scale).clamp(-_CLIP, _CLIP).T.expand(self.config.seeds, -1, -1))
+
+    def _step(self, mixed: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+        gates, candidate = self.gates(torch.cat([mixed, hidden], 1)).split(3 * self.config.hidden, 1)
+        let_in, keep, let_out = gates.sigmoid().chunk(3, 1)
+        cell = torch.addcmul(keep * cell, let_in, _tanh(candidate))
+        return let_out * _tanh(cell), cell
+
+    def _attention(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        values = _tanh(self.transform(states))
+        return values, self.query(values)
 
     def save(self, folder: Path) -> None:
         weights = {name: one.cpu() for name, one in self.state_dict().items()}
@@ -106,3 +116,8 @@ class Predictor(nn.Module):
         predictor = cls(msgspec.json.decode((folder / "predictor.json").read_bytes(), type=PredictorConfig))
         predictor.load_state_dict(load_file(folder / "predictor.safetensors"))
         return predictor.to(device).requires_grad_(False)
+
+
+def _tanh(x: Tensor) -> Tensor:
+    """PyTorch's sigmoid is several times faster than its tanh on the CPU."""
+    return 2 * torch.sigmoid(2 * x) - 1

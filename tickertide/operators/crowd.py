@@ -1,13 +1,17 @@
 """What a day's posts say about each stock: sentiment, buzz, novelty and authors."""
 
+import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from tickertide.operators.day import Day
-from tickertide.operators.floods import crowding, flood_weights
+from tickertide.operators.floods import flood_weights, group_ends
+from tickertide.operators.sample import Sample
 from tickertide.operators.trading_days import HOUR
-from tickertide.operators.traffic import EDGES, periods
+from tickertide.operators.traffic import EDGES
 
 HALF_LIFE = 4 * HOUR
 
@@ -28,52 +32,62 @@ class Crowd(NamedTuple):
 
 def measure(day: Day, wanted: np.ndarray, end: int, *, whole: bool) -> Crowd:
     """`wanted` are symbols' numbers: all of them if `whole`. `profile` covers the 24 hours to `end`."""
-    size = len(wanted)
     places = np.zeros(len(day.symbols), np.int64)
-    places[wanted] = np.arange(size)
-    groups, index = day.voices.kept(None if whole else wanted)
-    voices, place = day.voices.rows.take(index), places[groups]
-    weights = flood_weights(groups, voices, np.ones(len(index)))
-    sentiment, is_news = voices["sentiment"].astype(np.float64), voices["is_news"]
-
-    def total(values: np.ndarray | None) -> np.ndarray:
-        return np.bincount(place, values, size)
-
-    def mean(values: np.ndarray, by: np.ndarray) -> np.ndarray:
-        weight = total(by)
-        return np.divide(total(by * values), weight, out=np.full(size, np.nan), where=weight > 0)
-
-    original = ~voices["is_retweet"]
-    copies = crowding(groups, np.ascontiguousarray(voices["keys"]), original.astype(np.float64))
-    recency = np.exp2((voices["time"] - day.newest[groups]) / HALF_LIFE)
-    unsampled = weights * (day.counts[wanted].sum(1) / np.maximum(total(None), 1))[place]
-    cells = place * len(EDGES) + periods(voices["time"], end)
-    profile = [np.bincount(cells, one, size * len(EDGES)) for one in (unsampled, unsampled * sentiment)]
-
-    naming = np.flatnonzero(~np.isnan(voices["levels"]).all(1))
-    starts = np.flatnonzero(np.diff(groups[naming], prepend=-1))
-    levels = {
-        int(place[rows[0]]): (voices["levels"][rows], weights[rows]) for rows in np.split(naming, starts)[1:]
-    }
-    return Crowd(
-        _authors(day, None if whole else wanted, places, size),
-        mean(sentiment, weights),
-        mean(sentiment, weights * ~is_news),
-        mean(sentiment, weights * is_news),
-        mean(sentiment, weights * recency),
-        total(unsampled),
-        mean(original / np.maximum(copies, 1), np.ones(len(index))),
-        np.stack([one.reshape(size, len(EDGES))[:, 1:] for one in profile], 1),
-        levels,
-    )
+    places[wanted] = np.arange(len(wanted))
+    groups, index = day.voices.kept() if whole else day.voices.held(wanted)
+    voices, place, posts = day.voices.rows.take(index), places[groups], day.counts[wanted].sum(1)
+    figures, profile, weights, naming = _sums(place, voices, posts, day.newest[wanted], EDGES + end)
+    authors = figures[0].astype(np.int64)
+    if len(sampled := np.flatnonzero(np.bincount(place, minlength=len(wanted)) < posts)):
+        authors[sampled] = _authors(day.authors, wanted[sampled])
+    starts = np.flatnonzero(np.diff(place[naming], prepend=-1)).tolist()
+    named, weights, place = voices["levels"][naming], weights[naming], place[naming].tolist()
+    levels = {place[a]: (named[a:b], weights[a:b]) for a, b in pairwise([*starts, len(naming)])}
+    return Crowd(authors, *figures[1:], profile=profile, levels=levels)  # type: ignore[misc]
 
 
-def _authors(day: Day, wanted: np.ndarray | None, places: np.ndarray, size: int) -> np.ndarray:
+@njit(cache=True, nogil=True, error_model="numpy")
+def _sums(
+    place: np.ndarray, voices: np.ndarray, posts: np.ndarray, newest: np.ndarray, edges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Crowd's first seven fields [7, symbols], its profile, each voice's weight, and those that name a level."""
+    figures, profile = np.full((7, len(posts)), np.nan), np.zeros((len(posts), 2, len(edges) - 1))
+    figures[0] = figures[5] = 0
+    weights, names_a_level, start = np.empty(len(voices)), np.zeros(len(voices), np.bool_), 0
+    for end in group_ends(place):
+        symbol = place[start]
+        weights[start:end], novelty, authors = flood_weights(voices[start:end], np.ones(end - start))
+        unsampled = posts[symbol] / (end - start)
+        sums = np.zeros((3, 2))  # of tweets, of news and by recency: weight, and weight times sentiment
+        for row in range(start, end):
+            voice, weight = voices[row], weights[row]
+            recency = math.exp((voice["time"] - newest[symbol]) * (math.log(2) / HALF_LIFE))
+            period = -1
+            for edge in edges[:-1]:
+                period += voice["time"] > edge
+            for column, value in enumerate((weight, weight * voice["sentiment"])):
+                sums[np.int64(voice["is_news"]), column] += value
+                sums[2, column] += value * recency
+                if period >= 0:
+                    profile[symbol, column, period] += value * unsampled
+            for level in range(len(voice["levels"])):
+                names_a_level[row] |= not math.isnan(voice["levels"][level])
+        total = sums[0, 0] + sums[1, 0]
+        figures[0, symbol], figures[1, symbol] = authors, (sums[0, 1] + sums[1, 1]) / total
+        for kind in range(3):
+            figures[2 + kind, symbol] = sums[kind, 1] / sums[kind, 0]
+        figures[5, symbol], figures[6, symbol] = total * unsampled, novelty.mean()
+        start = end
+    return figures, profile, weights, np.flatnonzero(names_a_level)
+
+
+def _authors(authors: Sample, symbols: np.ndarray) -> np.ndarray:
     """Exact below the sample's size; above it, estimated from how small the smallest hashes are."""
-    groups, index = day.authors.kept(wanted)
-    counts = np.bincount(places[groups], minlength=size)
-    if len(full := np.flatnonzero(counts == day.authors.per_group)):
-        largest = np.zeros(size)
-        np.maximum.at(largest, places[groups], day.authors.ranks(index))
-        counts[full] = np.maximum(counts[full], np.round((counts[full] - 1) / largest[full]))
+    groups, index = authors.kept(symbols)
+    ends = np.searchsorted(groups, symbols, "right")
+    counts = ends - np.searchsorted(groups, symbols)
+    full = counts == authors.per_group
+    counts[full] = np.maximum(
+        counts[full], np.round((counts[full] - 1) / authors.ranks(index[ends[full] - 1]))
+    )
     return counts

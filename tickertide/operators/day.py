@@ -13,7 +13,7 @@ from tickertide.operators.trading_days import NO_TIME
 from tickertide.operators.traffic import Traffic
 
 # Past these, a day's statistics come from a uniform sample of its mentions. Its counts stay exact.
-MENTIONS_A_STOCK, MENTIONS_A_DAY, EMBEDDINGS_A_DAY = 16_384, 1 << 20, 32_768
+MENTIONS_A_STOCK, MENTIONS_A_DAY, EMBEDDINGS_A_DAY = 16_384, 1 << 20, 16_384
 
 
 def _by_stock(dtype: np.dtype) -> Sample:

@@ -8,12 +8,13 @@ from tickertide.operators.floods import flood_weights
 from tickertide.operators.sample import Sample
 
 _GROWTH = 1.25
+_PATIENCE = 128  # weighing takes a pass over the day, so new tweets wait until they are 1/128 of it
 
 
 def tweet_weights(tweets: np.ndarray) -> np.ndarray:
     """A post weighs 1 over all its stocks, and so does an account or a text over all its posts."""
     voices = tweets["voice"]
-    return flood_weights(np.zeros(len(tweets), np.int64), voices, voices["share"].astype(np.float64))
+    return flood_weights(voices, voices["share"].astype(np.float64))[0]
 
 
 class Queries:
@@ -33,7 +34,7 @@ class Queries:
             tweets.trim()
         if exact or tweets.trims != self._trims or tweets.size > _GROWTH * self._built:
             self._state, self._folded, self._built, self._trims = self._empty(), 0, tweets.size, tweets.trims
-        if self._folded < tweets.size and len(self._stocks):
+        if tweets.size - self._folded > self._folded // _PATIENCE and len(self._stocks):
             rows, new = tweets.rows[: tweets.size], slice(self._folded, None)
             embeddings, weights = rows["embedding"][new].copy(), tweet_weights(rows)[new]
             update(self._state, self._stocks, self._tensor(embeddings), self._tensor(weights))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct, field
+from numba import njit
 
 _RANK_BITS = np.uint64(43)
 _RANK_MASK = (np.uint64(1) << _RANK_BITS) - np.uint64(1)
@@ -36,13 +37,13 @@ class Sample(Struct):
             wanted = np.flatnonzero(keys <= self.cutoffs[np.minimum(groups, len(self.cutoffs) - 1)])
             keys, rows, texts = (
                 keys[wanted],
-                rows[wanted],
+                rows.take(wanted),
                 texts and [texts[index] for index in wanted.tolist()],
             )
         end = self.size + len(keys)
         if end > len(self.keys):
             self.keys, self.rows = (_grown(one, self.size, end + end // 4) for one in (self.keys, self.rows))
-        self.keys[self.size : end], self.rows[self.size : end] = keys, rows
+        self.keys[self.size : end], _opaque(self.rows)[self.size : end] = keys, _opaque(rows)
         self.texts += texts
         self.size = end
         if self.size - self.sorted > max(self.sorted // 4, 8192):
@@ -53,10 +54,14 @@ class Sample(Struct):
         if groups is None:
             self.trim()
             return self._groups(self.keys[: self.size]), np.arange(self.size)
-        index = np.flatnonzero(np.isin(self._groups(self.keys[: self.size]), groups, kind="table"))
+        _, index = self.held(groups)
         order, place = self._ordered(self.keys[index])
         index = index[order[place < self.per_group]]
         return self._groups(self.keys[index]), index
+
+    def held(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Like `kept`, but quicker: by group alone, and with the rows that the next trim may drop."""
+        return _by_group(self.keys[: self.size], groups)
 
     def ranks(self, index: np.ndarray) -> np.ndarray:
         """As fractions of the largest rank."""
@@ -91,6 +96,33 @@ class Sample(Struct):
         return (keys >> _RANK_BITS).view(np.int64)
 
 
+@njit(cache=True, nogil=True)
+def _by_group(keys: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A counting sort of the rows of `groups`."""
+    others = np.uint64(groups.max() + 1)
+    wanted, starts = np.zeros(others + np.uint64(1), np.bool_), np.zeros(others + np.uint64(1), np.int64)
+    for group in groups:
+        wanted[group] = True
+    rows, count = np.empty(len(keys) + 1, np.int64), 0
+    for row in range(len(keys)):
+        rows[count] = row
+        count += int(wanted[min(keys[row] >> _RANK_BITS, others)])
+    for row in rows[:count]:
+        starts[np.int64(keys[row] >> _RANK_BITS) + 1] += 1
+    starts = starts.cumsum()
+    ordered, index = np.empty(count, np.int64), np.empty(count, np.int64)
+    for row in rows[:count]:
+        group = np.int64(keys[row] >> _RANK_BITS)
+        ordered[starts[group]], index[starts[group]] = group, row
+        starts[group] += 1
+    return ordered, index
+
+
+def _opaque(rows: np.ndarray) -> np.ndarray:
+    """numpy copies structured rows field by field, and these as plain bytes, many times faster."""
+    return rows.view(f"V{rows.itemsize}")
+
+
 def _changes(values: np.ndarray) -> np.ndarray:
     changed = np.ones(len(values), bool)
     changed[1:] = values[1:] != values[:-1]
@@ -99,5 +131,5 @@ def _changes(values: np.ndarray) -> np.ndarray:
 
 def _grown(array: np.ndarray, used: int, capacity: int) -> np.ndarray:
     grown = np.zeros(capacity, array.dtype)
-    grown[:used] = array[:used]
+    _opaque(grown)[:used] = _opaque(array)[:used]
     return grown

@@ -2,6 +2,7 @@
 
 import numpy as np
 from msgspec import Struct
+from numba import njit
 
 from tickertide.models.embedder import Embedder
 
@@ -38,13 +39,22 @@ class StockVectors(Struct):
         self.former = {new: old for new, old in self.former.items() if new in unseen}
         if not len(tweets):
             return
-        weighted = np.column_stack([tweets["embedding"] * weights[:, None], weights])
-        self.sums[_EVERYONE] = self.sums.get(_EVERYONE, 0) + weighted.sum(0)
-        rows = np.flatnonzero(np.array([symbol in unseen for symbol in symbols])[tweets["symbol"]])
-        rows = rows[np.argsort(tweets["symbol"][rows], kind="stable")]
-        numbers, starts = np.unique(tweets["symbol"][rows], return_index=True)
-        for number, sums in zip(numbers.tolist(), np.add.reduceat(weighted[rows], starts), strict=True):
-            self.sums[symbols[number]] = self.sums.get(symbols[number], 0) + sums
+        sums = _sums(tweets, weights, len(symbols))
+        self.sums[_EVERYONE] = self.sums.get(_EVERYONE, 0) + sums.sum(0)
+        for symbol, its_sums in zip(symbols, sums, strict=True):
+            if symbol in unseen and its_sums[-1]:
+                self.sums[symbol] = self.sums.get(symbol, 0) + its_sums
+
+
+@njit(cache=True, nogil=True)
+def _sums(tweets: np.ndarray, weights: np.ndarray, symbols: int) -> np.ndarray:
+    sums = np.zeros((symbols, len(tweets[0]["embedding"]) + 1))
+    for row, weight in enumerate(weights):
+        total, embedding = sums[tweets[row]["symbol"]], tweets[row]["embedding"]
+        for axis in range(len(embedding)):
+            total[axis] += weight * embedding[axis]
+        total[-1] += weight
+    return sums
 
 
 def _offsets(sums: np.ndarray, everyone: np.ndarray, trained: np.ndarray) -> np.ndarray:

@@ -32,13 +32,12 @@ def warm_up(models: Models) -> None:
     tweet = b'{"id":%d,"time":"2020-01-02T15:00:00Z","text":"$A is a great buy at 45, very strong earnings"}'
     bar = b'{"symbol":"A","time":"2020-01-02","open":1,"high":1,"low":1,"close":1}'
     records: list[tuple[Source, bytes]] = [("tweets", tweet % 1), ("tweets", tweet % 2), ("bars", bar)]
-    market = Market(models)
-    market.apply(
-        Annotator(models, None, {}, ONE_PARTITION_EACH)(
-            list(Numbering()(records + marks("2020-01-02")))
-        ).batch
-    )
-    list(market.close_days())
+    market, numbering = Market(models), Numbering()
+    annotator = Annotator(models, None, {}, ONE_PARTITION_EACH)
+    for some in (records[1:], records[:1], marks("2020-01-02")):  # numba compiles for one row and for more
+        market.apply(annotator(list(numbering(some))).batch)
+        list(market.close_days())
+        market.live_signals("")
 
 
 class Numbering:
