@@ -100,7 +100,7 @@ class Annotation(Struct, kw_only=True, gc=False):
 
 
 class Level(Struct, gc=False):
-    """The median of the prices that `count` posts name."""
+    """The median of the prices that `count` voices name."""
 
     price: float
     count: int

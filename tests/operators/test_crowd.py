@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.markets import Run, bar, filler, news, price_history, trading_days, tweet
+from tickertide.operators.batch import VOICE
 from tickertide.operators.fingerprints import fingerprints
 from tickertide.operators.levels import crowd_levels
 from tickertide.records import Level
@@ -14,6 +15,12 @@ BULLISH, BEARISH = (
 DAYS = trading_days(24, "2025-03-04")
 
 
+def reworded(text, seed):
+    """The same stance in a post that is no copy."""
+    cashtag, rest = text.split(" ", 1)
+    return f"{cashtag} {filler(f'{seed} first', 3)} {rest} {filler(seed, 9)}"
+
+
 @pytest.mark.parametrize(
     "repeat",
     [
@@ -23,6 +30,7 @@ DAYS = trading_days(24, "2025-03-04")
         STORY.replace("fast", "quickly"),
         STORY.replace("just raised", "lifted"),
         f"wow {STORY} 4711",
+        f"#one #two #three {STORY} four five six",
     ],
 )
 def test_a_repeat_shares_a_key_with_its_text(repeat):
@@ -80,11 +88,12 @@ def test_novelty_is_the_share_of_posts_that_are_new(models):
         lambda n: tweet(f"{BEARISH} {filler(1000 + n)}", author="spammer"),
         lambda n: tweet(f"{BEARISH} https://example.com/{n}", author=f"bot{n}"),
         lambda n: tweet(f"{BEARISH} {n}", author=f"bot{n}"),
+        lambda n: tweet(f"{filler(2000 + n, 3)} {BEARISH} today {filler(4000 + n, 2)}", author=f"bot{n}"),
     ],
-    ids=["one account", "one text", "one text with a counter"],
+    ids=["one account", "one text", "one text with a counter", "one text among random words"],
 )
 def test_a_flood_of_a_thousand_weighs_as_one_post(models, flood):
-    honest = [tweet(f"{BULLISH if n % 2 else '$XOM oil'} {filler(n)}", author=str(n)) for n in range(40)]
+    honest = [tweet(reworded(BULLISH if n % 2 else "$XOM oil", n), author=str(n)) for n in range(40)]
     runs = [Run(models).feed(price_history(["AAPL", "XOM", "BAC"], last="2025-03-04")) for _ in range(2)]
     one, many = (
         run.feed(honest + [flood(n) for n in range(count)]).close()["AAPL"]
@@ -99,7 +108,7 @@ def test_a_flood_of_a_thousand_weighs_as_one_post(models, flood):
 
 def day_of_posts(day, count=12, text=BULLISH, hours=(14, 20)):
     times = [f"{day}T{hours[0] + n % (hours[1] - hours[0]):02}:40:00Z" for n in range(count)]
-    return [tweet(f"{text} {filler(time + str(n), 12)}", time, author=str(n)) for n, time in enumerate(times)]
+    return [tweet(reworded(text, time + str(n)), time, author=str(n)) for n, time in enumerate(times)]
 
 
 def usual_days(models, days, count=12):
@@ -135,8 +144,10 @@ def test_a_dead_feed_is_named_and_its_days_stay_out_of_the_baseline(models):
     assert (back.status, back.buzz_z) == ("warming_up", 0)
 
 
-def levels(rows, price, adjusted=False, weights=None):
-    return crowd_levels(np.array(rows, np.float32), np.array(weights or [1.0] * len(rows)), price, adjusted)
+def levels(rows, price, adjusted=False, weights=None, authors=None):
+    voices = np.zeros(len(rows), VOICE)
+    voices["levels"], voices["share"], voices["author"] = rows, 1, authors or range(len(rows))
+    return crowd_levels(voices, np.array(weights or [1.0] * len(rows)), price, adjusted)
 
 
 def test_levels_are_medians_without_the_values_far_from_the_price():
@@ -154,12 +165,13 @@ def test_levels_are_medians_without_the_values_far_from_the_price():
 
 def test_a_flood_does_not_move_a_level():
     rows = [[price] + [np.nan] * 3 for price in [48, 49, 50, 51] + [60] * 100]
-    assert levels(rows, 45, weights=[1.0] * 4 + [0.01] * 100).target.price == 50
+    assert levels(rows, 45, weights=[1.0] * 4 + [0.01] * 100).target == Level(50, 5)
 
 
 def test_where_prices_are_split_adjusted_levels_say_so_and_follow_the_crowd():
     rows = [[price] + [np.nan] * 3 for price in (650, 700, 720, 5)]
     assert levels(rows, 92.2857) is None
+    assert levels(rows, 92.2857, adjusted=True, weights=[0.25] * 4, authors=[7] * 4) is None
     got = levels(rows, 92.2857, adjusted=True)
     assert (got.basis, got.target) == ("adjusted", Level(700, 3))
 
@@ -167,4 +179,4 @@ def test_where_prices_are_split_adjusted_levels_say_so_and_follow_the_crowd():
 def test_levels_come_from_attached_numerals(models):
     posts = [tweet(f"$ACME price target {target}, stop loss 39.5") for target in (48, 50, 52)]
     got = Run(models).feed([*posts, bar("ACME", "2025-03-04", 41.6)]).close()["ACME"].levels
-    assert (got.basis, got.target, got.stop) == ("traded", Level(50, 3), Level(39.5, 3))
+    assert (got.basis, got.target, got.stop) == ("traded", Level(50, 3), Level(39.5, 1))

@@ -1,7 +1,7 @@
 import doctest
 import json
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from difflib import SequenceMatcher
 from itertools import combinations, groupby
 from pathlib import Path
@@ -11,6 +11,7 @@ from aiokafka import TopicPartition
 
 import tickertide
 from tests.comparing import assert_same_closes, plain, read_lines
+from tests.markets import price_history
 from tickertide.errors import InputError
 from tickertide.settings import EngineSettings
 from tickertide.streams import engine
@@ -142,3 +143,27 @@ def test_the_python_page_runs(capsys):
     page = (Path(__file__).parents[2] / "docs/python.md").read_text()
     exec(page.split("```python")[1].split("```")[0], {})
     assert "ACME warming_up 1 " in capsys.readouterr().out
+
+
+def test_files_that_each_number_their_posts_from_one_are_refused(tmp_path):
+    for symbol in "AB":
+        rows = [f"{number},2025-03-04T15:0{number}:00Z,${symbol} post {number}" for number in (1, 2)]
+        written(tmp_path / f"{symbol}.csv", "id,date,text", *rows)
+    with pytest.raises(InputError, match=r"A\.csv:2 and .*B\.csv:2 are different posts with the id 1"):
+        replay(Inputs([tmp_path / "A.csv", tmp_path / "B.csv"]), tmp_path / "out")
+
+
+def test_daily_bars_dated_a_day_early_are_refused(tmp_path):
+    bars = [
+        record | {"time": f"{date.fromisoformat(record['time']) - timedelta(1)}T23:00:00Z", "interval": "1d"}
+        for _, record in price_history(["A"])
+    ]
+    with pytest.raises(InputError, match="a day early"):
+        replay(Inputs(bars=[written(tmp_path / "bars.jsonl", *bars)]), tmp_path / "out")
+
+
+def test_watched_stocks_that_never_came_up_are_named(invented, tmp_path):
+    settings = EngineSettings(symbols=frozenset({"ACME", "APPL"}))
+    assert replay_files(Inputs(bars=[invented["bars"]]), settings, tmp_path, lambda *_: None).unheard == [
+        "APPL"
+    ]

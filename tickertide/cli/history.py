@@ -45,6 +45,10 @@ def replay(
             )
     written = ", ".join(f"{count:,} {name}" for name, count in summary.lines.items())
     print(f"Wrote {written} to {out} in {time.monotonic() - started:.1f} s")
+    if not summary.lines["signals"]:
+        print("No post names a watched stock and none has a bar. A tweet names one by a cashtag, as in $ACME")
+    elif summary.unheard:
+        print(f"Of --symbols, these had no post and no bar: {', '.join(summary.unheard[:20])}")
     if summary.running:
         print(f"{summary.running} is still running, so it has live signals and no close signals")
 
@@ -105,3 +109,9 @@ def publish(
         + (f"; left out {done.skipped:,} posts of closed days" if done.skipped else "")
         + (f"; marked the days through {to_date(done.marked)}" if done.marked != NO_DAY else "")
     )
+    if done.late_bars and not skip_closed:
+        print(
+            f"{done.late_bars:,} bars are for days that were already closed, so they change later signals only. "
+            "To have them in those days' signals, publish them together with the posts, under a new --prefix",
+            file=sys.stderr,
+        )

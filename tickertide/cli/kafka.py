@@ -20,6 +20,6 @@ def kafka(
     """
     from tickertide.streams.kafka.local import KAFKA_VERSION, prepare_broker
 
-    print(f"Starting Apache Kafka {KAFKA_VERSION} on 127.0.0.1:{port}. Ctrl-C stops it.", flush=True)
     command = prepare_broker(port, data_dir, setting or ())
+    print(f"Starting Apache Kafka {KAFKA_VERSION} on 127.0.0.1:{port}. Ctrl-C stops it.", flush=True)
     os.execv(command[0], command)  # this process becomes the broker, so that every signal reaches it

@@ -85,9 +85,17 @@ def _defaults(command: Any, settings: dict[str, Any]) -> dict[str, Any]:
     for name, option in _options(command).items():
         if name in settings:
             values = settings[name] if isinstance(settings[name], list) else [settings[name]]
-            texts = [str(value) for value in values]
+            texts = [str(Path(one).expanduser()) if one.startswith("~/") else one for one in map(str, values)]
             defaults[option.name] = texts if option.multiple else ",".join(texts)
     return defaults
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tickertide {version('tickertide')}")
+        raise typer.Exit
 
 
 @app.callback()
@@ -99,6 +107,9 @@ def _configure(
             metavar="FILE", envvar="TICKERTIDE_CONFIG", help="A TOML file of settings by option name."
         ),
     ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Show the version and exit.")
+    ] = False,
 ) -> None:
     known = set()
     for command in _commands(context.command):

@@ -27,7 +27,7 @@ class Crowd(NamedTuple):
     buzz: np.ndarray
     novelty: np.ndarray
     profile: np.ndarray  # [symbols, 2, periods from 1 on]: buzz, and buzz times sentiment
-    levels: dict[int, tuple[np.ndarray, np.ndarray]]  # the prices that posts name, and those posts' weights
+    levels: dict[int, tuple[np.ndarray, np.ndarray]]  # the voices that name a price, and their weights
 
 
 def measure(day: Day, wanted: np.ndarray, end: int, *, whole: bool) -> Crowd:
@@ -41,7 +41,7 @@ def measure(day: Day, wanted: np.ndarray, end: int, *, whole: bool) -> Crowd:
     if len(sampled := np.flatnonzero(np.bincount(place, minlength=len(wanted)) < posts)):
         authors[sampled] = _authors(day.authors, wanted[sampled])
     starts = np.flatnonzero(np.diff(place[naming], prepend=-1)).tolist()
-    named, weights, place = voices["levels"][naming], weights[naming], place[naming].tolist()
+    named, weights, place = voices.take(naming), weights[naming], place[naming].tolist()
     levels = {place[a]: (named[a:b], weights[a:b]) for a, b in pairwise([*starts, len(naming)])}
     return Crowd(authors, *figures[1:], profile=profile, levels=levels)  # type: ignore[misc]
 

@@ -15,6 +15,7 @@ from tickertide.records import Bar, Mark, News, Source, Tweet, canonical_symbol
 DAILY = -1
 _SKEW = limits.CLOCK_SKEW_SECONDS * SECOND
 _LOWEST, _HIGHEST = 1e-8, 1e9
+_STRAY, _WIDEST = 5, 50  # vendors let auction prices stray from the range, but a lost decimal mark is tenfold
 
 _DECODERS: dict[Source, msgspec.json.Decoder[Any]] = {
     "tweets": msgspec.json.Decoder(Tweet),
@@ -23,6 +24,7 @@ _DECODERS: dict[Source, msgspec.json.Decoder[Any]] = {
 }
 _MARK = msgspec.json.Decoder(Mark)
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
+_HALF_A_PAIR = re.compile(rb"(?i)\\ud[89ab][0-9a-f]{2}(?!\\ud[c-f])")
 _NOT_FINITE = re.compile(rb'"(\w{1,40})"\s{0,8}:\s{0,8}(NaN|-?Infinity)')
 
 
@@ -95,6 +97,10 @@ def explain(error: ValueError, raw: bytes) -> RecordError:
         return RecordError(f"{found[1]} is missing")
     if found := re.fullmatch(r"(.*) - at `\$\.(.*)`", str(error)):
         return RecordError(f"{found[2]}: {found[1]}")
+    if half := _HALF_A_PAIR.search(raw):
+        return RecordError(
+            f"a text holds {half[0].decode()}, half of a character: it was cut inside an emoji"
+        )
     if number := _NOT_FINITE.search(raw):
         return RecordError(f"{number[1].decode()} is {number[2].decode()}, not a finite number")
     if isinstance(error, msgspec.ValidationError):
@@ -163,6 +169,11 @@ def _prices(bar: Bar) -> tuple[float, float, float, float, float]:
     close = _checked("close", bar.close)
     if high < low:
         raise RecordError(f"high {high} is below low {low}")
+    for name, price in (("open", first), ("close", close)):
+        if not low / _STRAY <= price <= high * _STRAY:
+            raise RecordError(f"{name} {price} is far outside low {low} and high {high}")
+    if high > _WIDEST * low:
+        raise RecordError(f"high {high} is over {_WIDEST} times low {low}")
     if bar.volume is not None and bar.volume < 0:
         raise RecordError(f"volume is {bar.volume}; it cannot be negative")
     return first, high, low, close, 0.0 if bar.adj_close is None else _checked("adj_close", bar.adj_close)

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 _SAME_MEANING = 0.95  # cosine of two sentence vectors
-_SAME_WORDS = 0.6  # Jaccard similarity of two word sketches
+_SAME_WORDS = 0.5  # Jaccard similarity of two word sketches
 
 
 @njit(cache=True, nogil=True)

@@ -1,8 +1,9 @@
 """Keys that a text shares with its repeats: retweets, copies with another link, and small edits.
 
 Case, punctuation, links, handles and a leading "RT" are ignored. Words fall into four buckets by their
-hash. Six keys cover two buckets each, so one of them survives any change to two words. The seventh
-covers the first ten words, which survive a retweet's truncation, and the eighth all words but numbers.
+hash. Six keys cover two buckets each, so one of them survives a change to any two words. The others cover
+the first ten words, which survive a retweet's truncation, the last ten, the eight from the first cashtag
+on, and all words but numbers.
 """
 
 from collections.abc import Sequence
@@ -10,13 +11,14 @@ from collections.abc import Sequence
 import numpy as np
 from numba import njit
 
-KEYS = 8
+KEYS = 10
 FINGERPRINT = np.dtype(
     [("keys", np.uint32, KEYS), ("sketch", np.uint64, 4), ("words", np.int32), ("retweet", np.bool_)],
     align=True,
 )
 _FEWEST_WORDS = 5  # a key on fewer would match unrelated texts, so it covers the whole text instead
-_LEADING_WORDS = 10
+_END_WORDS, _CASHTAG_WORDS = 10, 8
+_DROPPED_BITS = np.uint64(16)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -31,11 +33,11 @@ def fingerprints(texts: Sequence[str]) -> np.ndarray:
 
 @njit(cache=True, nogil=True)
 def _fill(data: np.ndarray, ends: np.ndarray, prints: np.ndarray) -> None:
-    sums, counts = np.zeros(6, np.uint64), np.zeros(6, np.int64)  # four buckets, leading words, non-numbers
+    words, sums, counts = np.empty(len(data) + 1, np.uint64), np.zeros(5, np.uint64), np.zeros(5, np.int64)
     at = 0
     for index in range(len(ends)):
         mine, start, end = prints[index], at, ends[index]
-        sums[:], counts[:] = 0, 0
+        sums[:], counts[:], count, cashtag = 0, 0, 0, -1  # of the four buckets, and of all but numbers
         while at < end:
             stop = at
             while stop < end and data[stop] > 32:
@@ -43,25 +45,36 @@ def _fill(data: np.ndarray, ends: np.ndarray, prints: np.ndarray) -> None:
             if at == start and stop == at + 2 and data[at] | 32 == 114 and data[at + 1] | 32 == 116:
                 mine["retweet"] = True
             elif not _ignored(data[at:stop]):
-                word, is_number = _hash(data[at:stop])
+                word, is_number, length = _hash(data[at:stop])
+                stop = at + length
                 if word:
                     bucket, bit = np.int64(word >> np.uint64(62)), np.int64(word >> np.uint64(50)) & 255
-                    leading = mine["words"] < _LEADING_WORDS
-                    for slot, counted in ((bucket, True), (4, leading), (5, not is_number)):
+                    for slot, counted in ((bucket, True), (4, not is_number)):
                         if counted:
                             sums[slot] += word
                             counts[slot] += 1
                     mine["sketch"][bit >> 6] |= np.uint64(1) << np.uint64(bit & 63)
-                    mine["words"] += 1
+                    if cashtag < 0 and data[at] == 36 and not is_number:
+                        cashtag = count
+                    words[count] = word
+                    count += 1
             at = min(stop + 1, end)
-        whole, key = sums[0] + sums[1] + sums[2] + sums[3], 0
+        mine["words"] = count
+        whole, key = words[:count].sum(), 0
         for first in range(4):
             for second in range(first):
                 enough = counts[first] + counts[second] >= _FEWEST_WORDS
-                mine["keys"][key] = (sums[first] + sums[second] if enough else whole) >> np.uint64(16)
+                mine["keys"][key] = (sums[first] + sums[second] if enough else whole) >> _DROPPED_BITS
                 key += 1
-        mine["keys"][6] = sums[4] >> np.uint64(16)
-        mine["keys"][7] = (sums[5] if counts[5] >= _FEWEST_WORDS - 1 else whole) >> np.uint64(16)
+        has_phrase = 0 <= cashtag <= count - _CASHTAG_WORDS
+        for covered in (
+            words[: min(count, _END_WORDS)].sum(),
+            words[max(count - _END_WORDS, 0) : count].sum(),
+            words[cashtag : cashtag + _CASHTAG_WORDS].sum() if has_phrase else whole,
+            sums[4] if counts[4] >= _FEWEST_WORDS - 1 else whole,
+        ):
+            mine["keys"][key] = covered >> _DROPPED_BITS
+            key += 1
 
 
 @njit(cache=True, inline="always")
@@ -79,13 +92,15 @@ def _ignored(token: np.ndarray) -> bool:
 
 
 @njit(cache=True, inline="always")
-def _hash(token: np.ndarray) -> tuple[np.uint64, bool]:
-    """0 for punctuation alone."""
+def _hash(token: np.ndarray) -> tuple[np.uint64, bool, int]:
+    """Of the token up to any hyphen: the hash (0 for punctuation alone), whether it is a number, its length."""
     word, is_number = np.uint64(0), True
-    for byte in token:
+    for length, byte in enumerate(token):
+        if byte == 45:
+            return word * _MULTIPLIER, is_number, length
         is_letter = byte >= 128 or 97 <= byte | 32 <= 122
         if is_letter or 48 <= byte <= 57:
             word = (word + np.uint64(byte | 32 if byte < 128 else byte)) * _MULTIPLIER
             word ^= word >> np.uint64(29)
             is_number &= not is_letter
-    return word * _MULTIPLIER, is_number
+    return word * _MULTIPLIER, is_number, len(token)

@@ -28,6 +28,7 @@ ADJUSTED_RETURN = 4  # the feature n_adj_close
 _LONGEST_MEAN = 30
 _MOST_MISSING = 10  # of those 30 days
 DAYS = LONGEST_WINDOW + _LONGEST_MEAN - 1 + _MOST_MISSING
+_CENTS_DAYS = 10
 JUMP = 1.45  # a three-for-two split moves the price by 1.5
 
 
@@ -117,7 +118,9 @@ def _features(candles: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
                 if last >= 0:
                     move, adjusted_move = moves(candles[stock, last], candle, split, dividend)
                 jumped[stock] |= day > first_wanted - _LONGEST_MEAN and not 1 / JUMP < adjusted_move < JUMP
-                odd_cents += close > 1 and abs(close * 100 - round(close * 100)) > 0.02
+                odd_cents += (
+                    day >= DAYS - _CENTS_DAYS and close > 1 and abs(close * 100 - round(close * 100)) > 0.02
+                )
                 last, level, split, dividend = day, (level or 1.0) * adjusted_move, 1.0, 0.0
             levels[day], bars[day + 1] = level, bars[day] + (close > 0)
             if day < first_wanted:
@@ -138,7 +141,7 @@ def _features(candles: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
                     x[4 + count // 5] = min(total / count / level - 1, 1e6)
         if last >= 0:
             price[stock], price_time[stock] = candles[stock, last, CLOSE], candles[stock, last, TIME]
-            adjusted[stock] = odd_cents >= 0.3 * bars[DAYS]
+            adjusted[stock] = odd_cents >= max(0.3 * (bars[DAYS] - bars[DAYS - _CENTS_DAYS]), 1)
     return values, usable, traded, jumped, price, price_time, adjusted
 
 

@@ -22,6 +22,7 @@ _CHUNK = 16_384
 class Published(NamedTuple):
     sent: int
     skipped: int
+    late_bars: int
     marked: int  # the last day that this run marked, or NO_DAY
 
 
@@ -43,11 +44,11 @@ async def publish(
             )
         # A day that has only just ended may still get live records, so the worker closes it.
         ended = calendar().last_ended(time.time_ns() // 1000 - LIVE_AFTER_CLOSE) if close else NO_DAY
-        marked, day, sent, skipped = closed, NO_DAY, 0, 0
+        marked, day, sent, skipped, late_bars = closed, NO_DAY, 0, 0, 0
 
         def mark(through: int) -> list[int]:
             nonlocal marked
-            before, marked = marked, max(marked, min(through, ended))
+            before, marked = marked, max(marked, through if through <= ended else NO_DAY)
             return [marked] if marked > before else []
 
         rejects = history.rejects()
@@ -64,9 +65,9 @@ async def publish(
                     skipped += 1
                 else:
                     records.append((record.source, record.key, record.value))
-                    sent += 1
+                    sent, late_bars = sent + 1, late_bars + (day <= closed)
             await control.publish(records)
             progress("publishing", sent + skipped, history.total)
         await control.publish(mark(day))
         await control.put(PUBLISHING, None)
-    return Published(sent, skipped, marked if marked > closed else NO_DAY)
+    return Published(sent, skipped, late_bars, marked if marked > closed else NO_DAY)

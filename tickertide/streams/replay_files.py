@@ -25,6 +25,7 @@ class Summary(NamedTuple):
     records: dict[str, dict[str, int]]  # by source and outcome, of those that could be read
     lines: dict[str, int]  # by output
     running: date | None  # the day that was left open
+    unheard: list[str]  # of the watchlist, the stocks with no signal
 
 
 def replay_files(
@@ -40,7 +41,7 @@ def replay_files(
     for name in OUTPUTS:
         if (target := (out / f"{name}.jsonl").resolve()) in read or read.intersection(target.parents):
             raise InputError(f"{target} would be among the input: choose another --out")
-    lines = dict.fromkeys(OUTPUTS, 0)
+    lines, unheard = dict.fromkeys(OUTPUTS, 0), set(settings.symbols or ())
     with ExitStack() as stack:
         with timer("read"):
             history = stack.enter_context(open_history(inputs, progress))
@@ -49,11 +50,16 @@ def replay_files(
         spare_the_collector()
         files = stack.enter_context(_replacing(out))
         for made in replay:
+            if unheard and isinstance(made, Closed):
+                unheard.difference_update(signal.symbol for signal in made.signals)
             for output, text in _lines_of(made) if isinstance(made, Closed) else [made]:
                 files[output].write(text)
                 lines[output] += text.count(b"\n")
     state = replay.market.state
-    return Summary(state.ledger.totals(), lines, to_date(min(state.days)) if state.days else None)
+    unheard.difference_update(*(day.symbols for day in state.days.values()))
+    return Summary(
+        state.ledger.totals(), lines, to_date(min(state.days)) if state.days else None, sorted(unheard)
+    )
 
 
 def _lines_of(closed: Closed) -> list[Lines]:

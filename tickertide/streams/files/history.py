@@ -1,11 +1,15 @@
 """Reads and checks all the input files, and hands their records back in time order from a file on disk."""
 
 import logging
+import re
 import sqlite3
 import time
+from calendar import SATURDAY, SUNDAY
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from datetime import date
 from itertools import starmap
 from typing import NamedTuple
 
@@ -30,6 +34,15 @@ _TABLES = """
 _IN_ORDER = """
     SELECT source, day, time, CAST(key AS BLOB), value, origin FROM records
     ORDER BY day, time, source, key, CASE WHEN source != 'bars' THEN value END, rowid
+"""
+_SAME_SHORT_ID = """
+    WITH short AS (
+        SELECT source, day, key, origin, rtrim(origin, '0123456789') AS file,
+               json_extract(CAST(value AS TEXT), '$.text', '$.headline') AS text
+        FROM records WHERE source != 'bars' AND length(key) <= 6 AND key NOT GLOB '*[^0-9]*' LIMIT -1
+    )
+    SELECT a.key, a.origin, b.origin FROM short a JOIN short b ON a.source = b.source AND a.key = b.key
+    WHERE a.file < b.file AND abs(a.day - b.day) <= 4 AND a.text != b.text LIMIT 2
 """
 
 
@@ -98,6 +111,7 @@ def _load(database: sqlite3.Connection, inputs: Inputs, progress: Callable[[str,
     def checked(document: Document, source: Source, options: Inputs) -> Iterator[tuple[object, ...]]:
         nonlocal count
         before, rejected, first, ambiguous = count, 0, "", ""
+        weekends: Counter[int] = Counter()
         for line, raw, problem in read_document(document, source, options):
             origin = f"{document.name}:{line}"
             if problem is None:
@@ -119,8 +133,15 @@ def _load(database: sqlite3.Connection, inputs: Inputs, progress: Callable[[str,
             bad = reject(origin, reason.encode(errors="replace").decode(), raw)
             database.execute("INSERT INTO rejects VALUES (?, ?, ?)", (origin, bad.reason, bad.record))
             rejected, first = rejected + 1, first or f"{origin}: {bad.reason}"
+            if closed := re.fullmatch(r"(\d{4}-\d\d-\d\d) is not a trading day", reason):
+                weekends[date.fromisoformat(closed[1]).weekday()] += 1
             if isinstance(problem, Ambiguous):
                 ambiguous = ambiguous or f"{origin}: {bad.reason}"
+        if weekends[SUNDAY] >= 3 and not weekends[SATURDAY]:
+            raise InputError(
+                f"{document.name} has daily bars on Sundays, so its dates are a day early, as when a local "
+                "midnight is saved in UTC: write each bar's trading day as a plain date"
+            )
         if count == before and ambiguous:
             raise InputError(ambiguous)
         if count == before and rejected >= _HOPELESS:
@@ -137,4 +158,17 @@ def _load(database: sqlite3.Connection, inputs: Inputs, progress: Callable[[str,
                 database.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", rows)
             if documents and count == before and len(documents) < sum(map(len, found.values())):
                 log.warning("--%s holds no usable record", source)
+    if len(found["tweets"]) > 1 or len(found["news"]) > 1:
+        _check_row_numbers(database)
     database.commit()
+
+
+def _check_row_numbers(database: sqlite3.Connection) -> None:
+    """Files that each number their posts from 1 would pass for duplicates of each other."""
+    clashes = database.execute(_SAME_SHORT_ID).fetchall()
+    if len(clashes) > 1:
+        key, first, second = clashes[0]
+        raise InputError(
+            f"{first} and {second} are different posts with the id {key}, so one would count as a duplicate: "
+            "make the ids unique across files, or remove a table's id column"
+        )

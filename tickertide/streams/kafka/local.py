@@ -1,6 +1,7 @@
 """A one-node Apache Kafka on loopback, run from jars that Maven fetches once."""
 
 import base64
+import logging
 import re
 import shutil
 import socket
@@ -137,6 +138,7 @@ def _jars() -> Path:
             raise BrokerError(
                 f"Kafka's jars are fetched with Maven, and there is no `mvn` on PATH: {_INSTALL}"
             )
+        logging.getLogger(__name__).info("fetching Kafka %s with Maven, into %s", KAFKA_VERSION, jars)
         with tempfile.TemporaryDirectory(dir=jars.parent) as temporary:
             pom, fetched = Path(temporary, "pom.xml"), Path(temporary, "jars")
             pom.write_text(_POM)

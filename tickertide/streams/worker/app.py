@@ -66,10 +66,10 @@ async def run_worker(engine: EngineSettings, cluster: Cluster, settings: WorkerS
     async with sending(cluster) as sender, controlling(cluster, sender) as control:
         cluster = replace(cluster, reign=choose_reign(control, cluster, models.id, settings.replaces))
     async with sending(cluster) as sender, controlling(cluster, sender) as control:
-        log.info("model %s, serving on %s:%d", models.id, settings.web_host, settings.web_port)
         context = Context(cluster, models, sender, control, Metrics(models.id), settings.grace)
         worker = Worker(context, engine, settings)
         async with serving(worker, context.metrics.registry, settings.web_host, settings.web_port):
+            log.info("model %s, serving on %s:%d", models.id, settings.web_host, settings.web_port)
             await worker.run()
 
 
