@@ -42,7 +42,6 @@ def decoded(source, record):
         ("bars", BAR | {"open": None}, "open is missing"),
         ("bars", BAR | {"high": 2}, "below low"),
         ("bars", BAR | {"close": 400}, "close 400.0 is far outside"),
-        ("bars", BAR | {"high": 500}, "over 50 times"),
         ("tweets", TWEET | {"text": "up \ud83d"}, "cut inside an emoji"),
         ("bars", BAR | {"volume": -1}, "cannot be negative"),
         ("bars", BAR | {"split": -2}, "split is -2.0"),

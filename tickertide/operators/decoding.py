@@ -15,7 +15,7 @@ from tickertide.records import Bar, Mark, News, Source, Tweet, canonical_symbol
 DAILY = -1
 _SKEW = limits.CLOCK_SKEW_SECONDS * SECOND
 _LOWEST, _HIGHEST = 1e-8, 1e9
-_STRAY, _WIDEST = 5, 50  # vendors let auction prices stray from the range, but a lost decimal mark is tenfold
+_STRAY = 5  # vendors let auction prices stray from the range, but a lost decimal mark is tenfold
 
 _DECODERS: dict[Source, msgspec.json.Decoder[Any]] = {
     "tweets": msgspec.json.Decoder(Tweet),
@@ -172,8 +172,6 @@ def _prices(bar: Bar) -> tuple[float, float, float, float, float]:
     for name, price in (("open", first), ("close", close)):
         if not low / _STRAY <= price <= high * _STRAY:
             raise RecordError(f"{name} {price} is far outside low {low} and high {high}")
-    if high > _WIDEST * low:
-        raise RecordError(f"high {high} is over {_WIDEST} times low {low}")
     if bar.volume is not None and bar.volume < 0:
         raise RecordError(f"volume is {bar.volume}; it cannot be negative")
     return first, high, low, close, 0.0 if bar.adj_close is None else _checked("adj_close", bar.adj_close)
