@@ -40,7 +40,8 @@ def secure(java, tmp_path_factory):
         f"ssl.truststore.location={certificate}",
         "ssl.client.auth=required",
         "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-        f'listener.name.sasl_ssl.plain.sasl.jaas.config={module}.plain.PlainLoginModule required user_ann="{PASSWORD}";',
+        f"listener.name.sasl_ssl.plain.sasl.jaas.config={module}.plain.PlainLoginModule required "
+        f'user_ann="{PASSWORD}";',
         *(
             f"listener.name.sasl_ssl.scram-sha-{bits}.sasl.jaas.config={module}.scram.ScramLoginModule required;"
             for bits in (256, 512)
