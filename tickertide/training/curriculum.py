@@ -18,13 +18,13 @@ from tickertide.training.teaching import Answers, teach_numerals, teach_sentimen
 class Amounts(NamedTuple):
     """Posts that the teachers judge, and posts made up afresh for each epoch."""
 
-    tweets: int = 24_000
-    news: int = 22_000
-    scrambled: int = 30_000
-    numerals: int = 7_000
-    opinions: int = 16_000
+    tweets: int = 12_000
+    news: int = 14_000
+    scrambled: int = 26_000
+    numerals: int = 2_000
+    opinions: int = 12_000
     levels: int = 2_000
-    spliced: int = 6_000
+    spliced: int = 4_000
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,10 @@ class Curriculum:
     amounts: Amounts
 
     def epoch(self, seed: int) -> list[Lesson]:
-        """Labelled posts come twice, the second time with a stock put in if they name none."""
+        """Posts labelled for sentiment come twice, the second time with a stock put in if they name none."""
         rng = random.Random(seed)
-        again = [
-            one if one.post.spans or not one.text.any() else with_a_stock(one, rng) for one in self.labelled
-        ]
+        opinions = [one for one in self.labelled if one.text.max() == 1 or (one.mentions == 1).any()]
+        again = [one if one.post.spans else with_a_stock(one, rng) for one in opinions]
         invented = invent_opinions(self.amounts.opinions, seed) + invent_levels(self.amounts.levels, seed)
         made_up = [Lesson.blank(example.post).take_labels(example) for example in invented]
         halves = [lesson for lesson in self.labelled + self.unlabelled if can_splice(lesson)]

@@ -35,11 +35,12 @@ class TaggerRecipe:
     vocabulary: int = 16_000
     width: int = 128
     hidden: int = 128
-    epochs: int = 6
+    epochs: int = 5
     rate: float = 4e-3
+    table_rate: float = 8e-4  # at the full rate the token vectors memorise the labelled posts
     batch_posts: int = 96
-    dropout: float = 0.15
-    word_dropout: float = 0.04
+    dropout: float = 0.25
+    word_dropout: float = 0.08
     unattached_weight: float = 1.5
     seed: int = 0
     device: str = "cpu"
@@ -61,7 +62,7 @@ def distil(
     tables = [network.embedding.weight, network.bag.weight]
     layers = [weight for weight in network.parameters() if not any(weight is table for table in tables)]
     # Decay would wipe out what the pretrained models said of the rare words.
-    groups = [{"params": tables, "weight_decay": 0.0}, {"params": layers, "weight_decay": 0.05}]
+    groups = [{"params": tables, "weight_decay": 0.0}, {"params": layers, "weight_decay": 0.1}]
     optimizer = torch.optim.AdamW(groups, fused=True)
 
     for epoch in range(recipe.epochs):
@@ -72,8 +73,8 @@ def distil(
         total = 0.0
         for step, batch in enumerate(batches):
             done = (epoch + (step + 1) / len(batches)) / recipe.epochs
-            for group in optimizer.param_groups:
-                group["lr"] = recipe.rate * min(done / 0.03, 1 - done + 1e-3)
+            for group, peak in zip(optimizer.param_groups, (recipe.table_rate, recipe.rate), strict=True):
+                group["lr"] = peak * min(done / 0.03, 1 - done + 1e-3)
             tokens = tokenizer([lesson.post for lesson in batch])
             dropped = (tokenizer.kinds[tokens.ids] == WORD) & (
                 rng.random(len(tokens.ids)) < recipe.word_dropout
