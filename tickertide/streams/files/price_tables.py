@@ -10,7 +10,7 @@ from itertools import islice, pairwise
 from math import gcd
 from pathlib import Path
 from statistics import median_low
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import json
 
@@ -87,7 +87,8 @@ def read_prices(document: Document, head: bytes, inputs: Inputs) -> Iterator[tup
                     if len(stocks) > 1 and not any(numbers):  # joined on date with stocks that did trade
                         continue
                     when = stamp(time_cell(cells), "" if usual else cells[columns["interval"]])
-                    bar = Bar(_symbol(symbol or cells[columns["symbol"]]), *when, *numbers)
+                    fields: tuple[Any, ...] = (*when, *numbers)
+                    bar = Bar(_symbol(symbol or cells[columns["symbol"]]), *fields)
                     if bar.split in (0, 1):
                         bar.split = None
                     bar.dividend = bar.dividend or None
