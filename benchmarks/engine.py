@@ -65,6 +65,8 @@ def time_replay(workload: Workload, out: Path, cores: int = 1) -> Timing:
 
 
 def _replay(paths: str, out: str, cores: str) -> None:
+    from tickertide.operators import crowd, opinions, signals
+    from tickertide.operators.baselines import Baselines
     from tickertide.streams.engine import load_models, warm_up
     from tickertide.streams.replay_files import replay_files
 
@@ -78,6 +80,14 @@ def _replay(paths: str, out: str, cores: str) -> None:
         stages[stage] += time.perf_counter() - started
 
     warm_up(load_models(settings))
+    for owner, names in (
+        (crowd, ["measure"]),
+        (Baselines, ["z_scores", "close"]),
+        (signals, ["signals", "opinions"]),
+        (opinions, ["pooled", "offer"]),
+    ):
+        for name in names:
+            setattr(owner, name, timer("crowd")(getattr(owner, name)))
     inputs, started = (
         Inputs(*([Path(one) for one in source] for source in json.loads(paths))),
         time.perf_counter(),
@@ -156,6 +166,9 @@ def print_stages(workload: Workload, timings: dict[str, Timing]) -> None:
     print(f"| | {' | '.join(timings)} |\n|---|{'---|' * len(timings)}")
     for name, cell in rows.items():
         print(f"| {name} | {' | '.join(map(cell, timings.values()))} |")
+    replay = timings["replay"]
+    share = (replay.stages["describe"] + replay.stages["crowd"]) / replay.seconds
+    print(f"Opinions and the crowd's fields take {share:.0%} of replay's time.")
     print("A worker's stages run in two threads on its one core, so their times overlap.")
 
 
