@@ -46,7 +46,7 @@ _ABLATIONS = {
     "SLOT-L, no local trend": [LOCAL],
     PRICES_ALONE: [GLOBAL, LOCAL],
 }
-_LOGISTIC_C = 0.01
+_LOGISTIC_C = 0.01  # the inverse of its penalty
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ def paper_table(methods: Methods, seeds: list[Scored], baseline: str | None) -> 
         rows.insert(1, [f"Mean of its {len(seeds)} seeds", *row, *[""] * bool(baseline)])
     return Table(
         "By the paper's protocol",
-        f"Only rises of {RISE:.2%} and falls of {-FALL:.2%} or more: {_scope(large)} {_INTERVALS}",
+        f"Only rises of {RISE:.2%} and falls of {-FALL:.2%} or more: {_scope(large)} {_INTERVALS} "
+        "An MCC of exactly 0 means one answer throughout.",
         ["Method", "ACC, %", "MCC", *["ACC gain on prices alone"] * bool(baseline)],
         rows,
     )

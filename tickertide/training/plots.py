@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -14,6 +15,7 @@ from sklearn.manifold import TSNE
 
 from tickertide.training.forecasts import Scored
 from tickertide.training.intervals import mean
+from tickertide.training.tables import period
 
 _BINS = 8
 
@@ -35,7 +37,7 @@ def calibration(scored: Scored) -> Plot:
         axes.plot(p_up[mine].mean(), rose.value, "o", color="C0")
     axes.axline((0.5, 0.5), slope=1, color="grey", linestyle="--", linewidth=1)
     note = "Forecasts in bins of equal size, with 95% intervals. On the dashed line, p_up means what it says."
-    return _finished("Calibration", note, axes)
+    return _finished(f"Calibration, {period(scored.days[0], scored.days[-1])}", note, axes)
 
 
 def cumulative_return(methods: Mapping[str, Scored], cost: float) -> Plot:
@@ -70,7 +72,9 @@ def embedding_map(symbols: Sequence[str], vectors: np.ndarray, trained: np.ndarr
 def attention_over_time(days: np.ndarray, symbols: Sequence[str], shares: np.ndarray) -> Plot:
     """`shares` are [symbols, days]."""
     axes = _axes("", "")
-    image = axes.imshow(shares, aspect="auto", cmap="Blues", interpolation="none", norm="linear", vmin=0)
+    image = axes.imshow(
+        shares, aspect="auto", cmap="Blues", interpolation="none", norm=PowerNorm(0.5, vmin=0)
+    )
     ticks = np.unique(np.linspace(0, len(days) - 1, 6).astype(int))
     axes.set_xticks(ticks, days[ticks].astype("datetime64[D]").astype(str).tolist())
     axes.set_yticks(range(len(symbols)), symbols)
