@@ -21,12 +21,5 @@ class Models:
     @classmethod
     def load(cls, folder: ModelFolder, device: str) -> "Models":
         slot = folder.part("slot")
-        return cls.with_slot(folder, device, Embedder(slot, device), Predictor.load(slot, device))
-
-    @classmethod
-    def with_slot(
-        cls, folder: ModelFolder, device: str, embedder: Embedder, predictor: Predictor
-    ) -> "Models":
-        return cls(
-            folder.id, device, Tagging(folder, device), Grouper(folder.part("opinions")), embedder, predictor
-        )
+        tagging, grouper = Tagging(folder, device), Grouper(folder.part("opinions"))
+        return cls(folder.id, device, tagging, grouper, Embedder(slot, device), Predictor.load(slot, device))
