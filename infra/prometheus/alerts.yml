@@ -67,13 +67,13 @@ groups:
 
       - alert: TickertideRejects
         expr: |
-          sum by (topic) (increase(tickertide_records_total{outcome="rejected"}[15m]))
+          sum by (topic) (increase(tickertide_records_total{outcome=~"rejected|late"}[15m]))
           > clamp_min(0.01 * sum by (topic) (increase(tickertide_records_total[15m])), 5)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Over 1% of the {{ $labels.topic }} are rejected"
-          action: Read the rejects topic for the cause and the origin, and mend the producer.
+          summary: "Over 1% of the {{ $labels.topic }} are rejected or late"
+          action: Read the rejects topic for the cause and the origin, and mend the producer. For late posts, raise --grace.
 
       - alert: TickertideRecordsLost
         expr: sum by (topic) (increase(tickertide_records_lost_total[1h])) > 0

@@ -1,15 +1,24 @@
+import asyncio
 import json
 import shutil
 import signal
 import subprocess
-from datetime import UTC, datetime
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime
 
 import pytest
 
 from tests.comparing import assert_same_closes, by_id, read_lines
 from tests.markets import price_history
 from tests.workers import eventually, kafka_options, read_topic, running_worker, send, tickertide
-from tickertide.operators.trading_days import calendar, to_date, to_micros
+from tickertide.errors import InputError
+from tickertide.operators.trading_days import calendar, to_date, to_day, to_micros
+from tickertide.streams import publish
+from tickertide.streams.files.history import open_history
+from tickertide.streams.files.inputs import Inputs
+from tickertide.streams.kafka.control import controlling
+from tickertide.streams.kafka.local import free_port
+from tickertide.streams.kafka.sender import sending
 
 
 def inputs(files):
@@ -101,7 +110,7 @@ def test_sigterm_drains_and_a_new_ticker_joins_without_losing_state(cluster, inv
             "--data-dir",
             tmp_path / "other",
             "--web-port",
-            worker.port + 1,
+            free_port(),
             "--symbols",
             "A",
             check=False,
@@ -122,8 +131,6 @@ def test_sigterm_drains_and_a_new_ticker_joins_without_losing_state(cluster, inv
 
 @pytest.mark.parametrize("command", ["publish", "worker"])
 def test_an_unreachable_broker_gives_one_line(command, invented, tmp_path):
-    from tickertide.streams.kafka.local import free_port
-
     arguments = inputs(invented) if command == "publish" else ["--data-dir", tmp_path]
     done = tickertide(command, "--broker", f"127.0.0.1:{free_port()}", *arguments, check=False)
     [line] = done.stderr.splitlines()
@@ -163,3 +170,47 @@ def test_a_running_stream_moves_to_another_model_at_a_close(cluster, invented, r
     assert eventually(lambda: len(read_topic(cluster, "annotations"))) == len(
         read_lines(replayed / "annotations.jsonl")
     )
+
+
+def test_an_unfinished_publish_keeps_the_worker_from_closing_its_days(
+    cluster, invented, replayed, tmp_path, monkeypatch
+):
+    def cut_off(label, *_):
+        if label == "publishing":
+            raise InterruptedError
+
+    monkeypatch.setattr(publish, "_CHUNK", 1000)
+    with (
+        open_history(Inputs(*([path] for path in invented.values())), cut_off) as history,
+        pytest.raises(InterruptedError),
+    ):
+        asyncio.run(publish.publish(history, cluster, cut_off))
+    send(cluster, "tweets", {"id": "now", "time": datetime.now(UTC).isoformat(), "text": "$LIVE"})
+    with running_worker(cluster, tmp_path) as worker:
+        worker.wait(lambda: "waits for a `publish` to finish" in worker.log())
+        tickertide("publish", *kafka_options(cluster), *inputs(invented), "--skip-closed")
+        worker.wait(
+            lambda: (
+                worker.metric("tickertide_open_days") == 1
+                and worker.metric("tickertide_records_total") > history.total
+            )
+        )
+    assert_same_closes(read_topic(cluster, "signals"), read_lines(replayed / "signals.jsonl"))
+
+
+def test_publish_fails_when_its_days_close_under_it(cluster, invented, monkeypatch):
+    async def close_everything():
+        async with sending(cluster) as sender, controlling(cluster, sender) as control:
+            await control.publish([to_day(date(2025, 6, 2))])
+
+    def meanwhile(label, *_):
+        if label == "publishing":
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(asyncio.run, close_everything()).result()
+
+    monkeypatch.setattr(publish, "_CHUNK", 1000)
+    with (
+        open_history(Inputs([invented["tweets"]]), meanwhile) as history,
+        pytest.raises(InputError, match="through 2025-06-02 while"),
+    ):
+        asyncio.run(publish.publish(history, cluster, meanwhile))

@@ -22,7 +22,7 @@ def decoded(source, record):
     ("source", "record", "cause"),
     [
         ("tweets", b"{not json", "bad JSON"),
-        ("tweets", b"", "bad JSON"),
+        ("tweets", b"", "record is empty"),
         ("tweets", b"[1]", "not a JSON object"),
         ("tweets", b'{"id":"1","time":"2025-03-04T15:00:02Z","text":"\xff"}', "not UTF-8"),
         ("tweets", {"id": "1", "text": "x"}, "time is missing"),

@@ -214,4 +214,5 @@ def test_the_worker_marks_a_live_day_after_its_grace_and_history_only_for_live_r
     run.feed([tweet("$A")], received=micros("2025-03-04T15:00:01Z"))
     assert not due(run, "2025-03-04T21:19:00Z")
     assert due(run, "2025-03-04T21:19:00Z", settled=True) == "2025-03-03"
+    assert not due(run, "2025-03-05T12:00:00Z")
     assert due(run, "2025-03-04T21:21:00Z") == due(run, "2025-04-01T12:00:00Z", settled=True) == "2025-03-04"

@@ -97,6 +97,8 @@ def explain(error: ValueError, raw: bytes) -> RecordError:
         return RecordError(f"{found[1]} is missing")
     if found := re.fullmatch(r"(.*) - at `\$\.(.*)`", str(error)):
         return RecordError(f"{found[2]}: {found[1]}")
+    if not raw.strip():
+        return RecordError("record is empty")
     if half := _HALF_A_PAIR.search(raw):
         return RecordError(
             f"a text holds {half[0].decode()}, half of a character: it was cut inside an emoji"

@@ -67,6 +67,14 @@ async def publish(
                     records.append((record.source, record.key, record.value))
                     sent, late_bars = sent + 1, late_bars + (day <= closed)
             await control.publish(records)
+            await control.catch_up()
+            posts = (one.day for one in chunk if one.source != "bars" and one.day > closed)
+            if (overtaken := control.day(MARKED)) > marked and overtaken >= next(posts, overtaken + 1):
+                await control.put(PUBLISHING, None)
+                raise InputError(
+                    f"another program closed the days through {to_date(overtaken)} while these posts were being "
+                    "sent, so some are late: publish everything in one run, under a new --prefix"
+                )
             progress("publishing", sent + skipped, history.total)
         await control.publish(mark(day))
         await control.put(PUBLISHING, None)

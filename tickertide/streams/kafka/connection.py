@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 REQUEST_TIMEOUT_MS = 20_000
 _STARTUP_SECONDS = 10
+_said_at = -math.inf
 
 
 def security(cluster: Cluster) -> dict[str, Any]:
@@ -81,17 +83,22 @@ async def check_reachable(cluster: Cluster) -> None:
 
 async def patiently(attempt: Callable[[], Awaitable[T]], doing: str) -> T:
     """Repeat `attempt` for as long as the cluster is away. What no wait can mend raises BrokerError."""
-    warned = 0.0
     while True:
         try:
             return await attempt()
         except (errors.KafkaError, OSError) as error:
             if isinstance(error, errors.BrokerResponseError) and not error.retriable:
                 raise BrokerError(f"Kafka refused {doing}: {error}") from None
-            if time.monotonic() > warned + 30:
-                log.warning("waiting for Kafka (%s): %s", doing, error)
-                warned = time.monotonic()
+            say_waiting(f"{doing}: {error}")
             await asyncio.sleep(0.5)
+
+
+def say_waiting(detail: str) -> None:
+    """At most twice a minute, however many tasks wait."""
+    global _said_at
+    if time.monotonic() > _said_at + 30:
+        _said_at = time.monotonic()
+        log.warning("Kafka is away or starting; waiting for it (%s)", detail)
 
 
 async def let_go(stopping: Awaitable[None]) -> None:

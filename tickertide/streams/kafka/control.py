@@ -78,8 +78,10 @@ class Control:
                 source, key, value = record
                 lanes[source, sender.partition_of(source, key)].append((key, value))
         await asyncio.gather(*(sender.send_to(*lane, batch) for lane, batch in lanes.items()))
-        if marked > self.day(MARKED):
-            await self.put(MARKED, to_date(marked))
+        if marked != NO_DAY:
+            await self.catch_up()
+            if marked > self.day(MARKED):
+                await self.put(MARKED, to_date(marked))
 
     async def extent(self, partition: TopicPartition) -> tuple[int, int]:
         return await extent(self._idle, partition)
@@ -90,11 +92,13 @@ class Control:
             self._next = first
             self._consumer.seek(self._partition, first)
         while self._next < end:
-            await self.poll()
+            await self.poll(until=end)
 
-    async def poll(self) -> None:
+    async def poll(self, until: float = math.inf) -> None:
         """Take in what others have written, waiting a moment for it."""
         async with self._polling:
+            if self._next >= until:
+                return
             fetched = await patiently(lambda: self._consumer.getmany(timeout_ms=200), self._partition.topic)
             for record in fetched.get(self._partition, ()):
                 self._store((record.key or b"").decode(errors="replace"), record.value)

@@ -105,7 +105,7 @@ def _properties(port: int, log: Path) -> list[str]:
         "num.partitions=4",
         "message.max.bytes=4194304",
         "log.message.timestamp.type=LogAppendTime",
-        "log.retention.hours=720",
+        "log.retention.hours=2880",
         "log.cleaner.dedupe.buffer.size=16777216",
         "offsets.topic.num.partitions=4",
         "offsets.topic.replication.factor=1",

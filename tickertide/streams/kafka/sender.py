@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from aiokafka import AIOKafkaProducer, errors
 
 from tickertide.settings import Cluster
-from tickertide.streams.kafka.connection import client_options, let_go, patiently
+from tickertide.streams.kafka.connection import client_options, let_go, patiently, say_waiting
 from tickertide.streams.kafka.topics import ensure_topics
 
 Keyed = tuple[bytes | None, bytes | None]
@@ -68,7 +68,12 @@ class Sender:
                     await self.close()
                 raise errors.KafkaConnectionError(f"starting a new producer after {error}") from None
 
-        return await patiently(attempt, f"records for {topic}")
+        # aiokafka retries in silence.
+        notice = asyncio.get_running_loop().call_later(10, say_waiting, f"records for {topic}")
+        try:
+            return await patiently(attempt, f"records for {topic}")
+        finally:
+            notice.cancel()
 
     async def _connect(self) -> AIOKafkaProducer:
         async with self._connecting:

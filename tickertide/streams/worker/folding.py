@@ -9,6 +9,7 @@ from tickertide import limits
 from tickertide.errors import DamagedError, StateError
 from tickertide.operators.batch import Batch, RowKind
 from tickertide.operators.ledger import Gap
+from tickertide.operators.live_marks import LIVE_AFTER_CLOSE
 from tickertide.operators.market import Market
 from tickertide.records import SOURCES, Opinion, Reject, Signal
 from tickertide.streams.runtime import timed
@@ -89,6 +90,7 @@ class Folding:
 
     def _note_arrivals(self, batch: Batch) -> None:
         valid, live = batch.rows["kind"] <= RowKind.BAR, batch.rows["live"]
+        live = live & (batch.rows["received"] > time.time_ns() // 1000 - LIVE_AFTER_CLOSE)
         if (valid & ~live & (batch.rows["day"] > self.snapshot.market.closed)).any():
             self.history_at = time.monotonic()
         if self.waiting_since is None and (valid & live).any():

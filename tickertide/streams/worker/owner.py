@@ -12,7 +12,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from tickertide.errors import StateError
 from tickertide.operators.live_marks import due_mark
-from tickertide.operators.trading_days import SECOND, to_date
+from tickertide.operators.trading_days import NO_DAY, SECOND, to_date
 from tickertide.records import SOURCES
 from tickertide.streams.kafka.connection import patiently, reading
 from tickertide.streams.kafka.control import CLOSED, MARKED, OWNER, PUBLISHING
@@ -26,7 +26,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _SETTLE_SECONDS = 10  # with no history arriving, before the days that it left open are closed
-_PUBLISHER_SECONDS = 60  # after its last sign of life, a `publish` counts as dead
+_ABANDONED_SECONDS = 6 * 3600  # after its last sign of life, no one will resume a `publish`
 _SLOW_SECONDS = 1.0  # between live opinions, and between live signals while history or a backlog drains
 _REPEAT_SECONDS = 1.5  # of folding, the most that a successor should have to repeat
 _SNAPSHOT_SECONDS = 60
@@ -45,7 +45,7 @@ class Owner:
         self._snapshots = Snapshots(context.cluster, context.sender, context.control)
         self._succession = Succession(context)
         self._thread = ThreadPoolExecutor(1, "market")
-        self._saved_offset = 0
+        self._saved_offset, self._held_day = 0, NO_DAY
         self._saved_at = self._slow_at = self._unsaved_seconds = self._save_seconds = 0.0
 
     async def run(self) -> None:
@@ -130,14 +130,21 @@ class Owner:
                 self._slow_at = time.monotonic()
 
     async def _mark_live_days(self, folding: Folding) -> None:
-        control, grace = self._context.control, self._context.grace
+        """A `publish` that has not finished, even one that was cut off, keeps the days open: they are its to close."""
+        control, grace = self._context.control, int(self._context.grace * SECOND)
         settled = time.monotonic() - folding.history_at > _SETTLE_SECONDS
-        day = due_mark(
-            folding.snapshot.market.days, time.time_ns() // 1000, int(grace * SECOND), history_settled=settled
-        )
-        if day > control.day(MARKED) and control.age(PUBLISHING) > _PUBLISHER_SECONDS:
+        day = due_mark(folding.snapshot.market.days, time.time_ns() // 1000, grace, history_settled=settled)
+        if day <= control.day(MARKED):
+            return
+        if control.age(PUBLISHING) > _ABANDONED_SECONDS:
             log.info("closing the days through %s", to_date(day))
             await control.publish([day])
+        elif day > self._held_day:
+            self._held_day = day
+            log.warning(
+                "%s waits for a `publish` to finish; if that was cut off, repeat it with --skip-closed",
+                to_date(day),
+            )
 
     async def _announce(self, closed: int) -> None:
         """Annotators pace themselves by the closed day. Saying it again mends what an old owner wrote."""
