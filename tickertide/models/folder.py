@@ -76,6 +76,8 @@ def writing_part(out: Path, name: str, base: ModelFolder | None) -> Iterator[Pat
                 shutil.copytree(base.part(part), staging / part)
         paths = sorted(path for path in staging.rglob("*") if path.is_file())
         manifest = _Manifest(FORMAT, {path.relative_to(staging).as_posix(): _sha256(path) for path in paths})
+        for path in paths:  # safetensors writes files that only their owner can read
+            path.chmod((staging / name).stat().st_mode & 0o666)
         for folder in list(staging.iterdir()):
             shutil.rmtree(out / folder.name, ignore_errors=True)
             folder.rename(out / folder.name)

@@ -106,9 +106,7 @@ class Predictor(nn.Module):
 
     def save(self, folder: Path) -> None:
         weights = {name: one.cpu() for name, one in self.state_dict().items()}
-        (folder / "predictor.safetensors").write_bytes(
-            save(weights)
-        )  # save_file's is readable only by its owner
+        (folder / "predictor.safetensors").write_bytes(save(weights))
         (folder / "predictor.json").write_bytes(msgspec.json.format(msgspec.json.encode(self.config)) + b"\n")
 
     @classmethod
