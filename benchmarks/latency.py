@@ -81,7 +81,7 @@ async def delays(cluster: Cluster, texts: list[str]) -> tuple[np.ndarray, float 
     ):
         for partition in partitions:
             consumer.seek(partition, (await extent(consumer, partition))[1])
-        await asyncio.sleep(1)
+        await asyncio.sleep(4)  # for 3 s after history, the worker holds back the signals of later days
         start = time.perf_counter()
 
         async def send() -> None:

@@ -46,6 +46,7 @@ class Owner:
         self._succession = Succession(context)
         self._thread = ThreadPoolExecutor(1, "market")
         self._saved_offset, self._held_day = 0, NO_DAY
+        self._saving: asyncio.Task[None] | None = None
         self._saved_at = self._slow_at = self._unsaved_seconds = self._save_seconds = 0.0
 
     async def run(self) -> None:
@@ -59,9 +60,12 @@ class Owner:
                 except OffsetOutOfRangeError:
                     log.warning("another owner has trimmed the journal past this one; loading its snapshot")
                     self.recovered = None
+                    await self._finish_saving()
         finally:
             self.recovered = self._context.metrics.market = None
             self._thread.shutdown(wait=False)
+            if self._saving:
+                self._saving.cancel()
 
     async def _follow(self, consumer: AIOKafkaConsumer, snapshot: Snapshot) -> None:
         journal, folding = self._snapshots.journal, Folding(self._context, snapshot)
@@ -87,16 +91,20 @@ class Owner:
                 await self._succession.advance(snapshot.market)
                 self._context.metrics.folded(snapshot.market, snapshot.board, behind)
             await self._announce(snapshot.market.closed)
+            if self._saving and self._saving.done():
+                await self._finish_saving()
             if snapshot.offset == self._saved_offset:
                 self._saved_at = self._context.metrics.saved_at = time.monotonic()
-            elif self._snapshot_is_due():
+            elif not self._saving and self._snapshot_is_due():
                 await self._save(snapshot)
             self.moved_at = time.monotonic()
             if self.stopping and last is None:
                 last = min((await self._context.control.extent(journal))[1], snapshot.offset + _BACKLOG)
         await self._publish_live(folding, at_once=True)
+        await self._finish_saving()
         if snapshot.offset > self._saved_offset:
             await self._save(snapshot)
+            await self._finish_saving()
 
     async def _fold(self, folding: Folding, records: list[ConsumerRecord]) -> None:
         """Every output is acknowledged before this returns, and so before a snapshot can cover it."""
@@ -162,13 +170,26 @@ class Owner:
         )
 
     async def _save(self, snapshot: Snapshot) -> None:
+        """Only the encoding holds the market up. The bytes go to Kafka in `_saving`."""
         started = time.monotonic()
         with self._context.metrics.timer("snapshot"):
             encoded = await self._in_thread(lambda: SNAPSHOT.encode(snapshot))
-        await self._snapshots.save(snapshot.offset, encoded)
-        self._saved_offset, self._saved_at, self._unsaved_seconds = snapshot.offset, time.monotonic(), 0.0
-        self._save_seconds = min(self._saved_at - started, 2.0)  # an outage is no reason to save less often
-        self._context.metrics.snapshot_bytes = len(encoded)
+        self._unsaved_seconds = 0.0
+
+        async def store(offset: int) -> None:
+            await self._snapshots.save(offset, encoded)
+            self._saved_offset, self._saved_at = offset, time.monotonic()
+            self._save_seconds = min(
+                self._saved_at - started, 2.0
+            )  # an outage is no reason to save less often
+            self._context.metrics.snapshot_bytes = len(encoded)
+
+        self._saving = asyncio.create_task(store(snapshot.offset))
+
+    async def _finish_saving(self) -> None:
+        if self._saving:
+            saving, self._saving = self._saving, None
+            await saving
 
     async def _check_inputs(self, snapshot: Snapshot) -> None:
         """On a topic that was deleted and made again, new records would pass for ones already counted."""
