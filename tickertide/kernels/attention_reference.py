@@ -19,12 +19,12 @@ def update(state: AttentionState, queries: Tensor, embeddings: Tensor, weights: 
         state.total.add_(scaled.sum(0))
         state.count.add_(weight.sum(dtype=torch.float64))
         for rows in _blocks(len(queries), _SCORES // _TWEETS):
-            scores = queries[rows] @ block.T
+            scores = _product(queries[rows], block.T)
             before = state.maximum[rows]
             maximum = torch.maximum(before, scores.amax(1))
             shares = scores.sub_(maximum.float()[:, None]).clamp_(min=_NEGLIGIBLE).exp_()
             decay = (before - maximum).exp_()
-            state.weighted[rows].mul_(decay[:, None]).add_(shares @ scaled)
+            state.weighted[rows].mul_(decay[:, None]).add_(_product(shares, scaled))
             state.normaliser[rows].mul_(decay).add_(shares.mul_(weight).sum(1))
             before.copy_(maximum)
 
@@ -44,7 +44,7 @@ def readout(state: AttentionState, keys: Tensor, features: Tensor, mask: Tensor,
         keys, features = keys.index_select(0, stocks), features.index_select(0, stocks)
         found = min(peers, len(stocks))
         for rows in _blocks(len(queries), max(64, _SCORES // len(stocks))):
-            scores = queries[rows] @ keys.T
+            scores = _product(queries[rows], keys.T)
             ranked = stocks.take(scores.topk(found).indices)
             best[rows, :found] = torch.where(empty[rows, None], stocks[:found], ranked)
             shares = scores.sub_(scores.amax(1, keepdim=True)).clamp_(min=_NEGLIGIBLE).exp_()
@@ -52,6 +52,11 @@ def readout(state: AttentionState, keys: Tensor, features: Tensor, mask: Tensor,
             torch.div(shares @ features, normaliser, out=trends[rows])
         global_weights.index_copy_(0, stocks, shares[-1] / normaliser[-1])
     return Readout(trends[-1], global_weights, trends[:-1], best[:-1])
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """On AMD processors numpy's BLAS is several times faster than the one in PyTorch."""
+    return torch.from_numpy(left.numpy() @ right.numpy()) if left.is_cpu else left @ right
 
 
 def _blocks(length: int, size: int) -> list[slice]:
