@@ -68,6 +68,15 @@ def test_news_names_and_unspelled_symbols_are_mentions(tagging):
     assert [(m.symbol, m.sentiment) for m in unspelled.mentions] == [("INIT", "negative")]
 
 
+def test_a_stock_that_the_text_does_not_spell_gets_the_whole_texts_sentiment(tagging):
+    text = "Acme soars while Initech plunges"
+    [tags], _ = tagging([text], [FINDER.in_news(text, ["INIT", "ACME"])])
+    assert [(one.symbol, one.probabilities == tags.probabilities) for one in tags.mentions] == [
+        ("ACME", False),
+        ("INIT", True),
+    ]
+
+
 def test_tags_do_not_depend_on_the_ticker(tag):
     said = {
         msgspec.json.encode([tags.probabilities, tags.mentions[0].probabilities])

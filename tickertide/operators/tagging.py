@@ -66,6 +66,10 @@ class Tagging:
         tags: list[Tags | RecordError] = []
         for post, (sentiment, probabilities) in zip(posts, _verdicts(sentiments.texts), strict=True):
             mentions = [Mention(symbol, *next(of_mentions), []) for symbol in post.symbols]
+            if post.spans and not post.spans[-1].end:
+                # Nothing says which words are about a stock that the text does not spell.
+                for mention in mentions[len({span.symbol for span in post.spans if span.end}) :]:
+                    mention.sentiment, mention.probabilities = sentiment, probabilities
             if post.figures:
                 kinds = [CATEGORIES[next(categories)] for _ in post.figures]
                 for mention in mentions:

@@ -36,7 +36,7 @@ def calibration(scored: Scored) -> Plot:
         axes.vlines(p_up[mine].mean(), rose.low, rose.high, "C0", alpha=0.5)
         axes.plot(p_up[mine].mean(), rose.value, "o", color="C0")
     axes.axline((0.5, 0.5), slope=1, color="grey", linestyle="--", linewidth=1)
-    note = "Forecasts in bins of equal size, with 95% intervals. On the dashed line, p_up means what it says."
+    note = "The walk-forward table's forecasts in equal bins, with 95% intervals. Right ones lie on the dashed line."
     return _finished(f"Calibration, {period(scored.days[0], scored.days[-1])}", note, axes)
 
 
@@ -51,7 +51,9 @@ def cumulative_return(methods: Mapping[str, Scored], cost: float) -> Plot:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
     axes.legend(frameon=False)
-    return _finished("Cumulative return", f"The long-short book, at {cost * 1e4:g} bp a trade.", axes)
+    return _finished(
+        "Cumulative return", f"The walk-forward table's long-short book, at {cost * 1e4:g} bp a trade.", axes
+    )
 
 
 def embedding_map(symbols: Sequence[str], vectors: np.ndarray, trained: np.ndarray) -> Plot:
