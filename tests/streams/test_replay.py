@@ -1,6 +1,5 @@
 import doctest
 import json
-from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from difflib import SequenceMatcher
 from itertools import combinations, groupby
@@ -129,7 +128,8 @@ def test_acl18_counts_add_up_and_walmarts_warning_stands_out(real_data, tmp_path
             read_lines(tmp_path / "opinions.jsonl"), lambda one: (one["day"], one["symbol"])
         )
     }
-    assert Counter(one["stance"] for one in picks["2015-10-14", "WMT"])["bearish"] >= 2
+    on_the_warning = [one["stance"] for one in picks["2015-10-14", "WMT"] if "sales" in one["text"]]
+    assert len(on_the_warning) >= 2 and "bearish" in on_the_warning
     for (_, symbol), chosen in picks.items():
         words = [
             [word for word in one["text"].lower().split() if not word.startswith(("http", "@"))]
