@@ -218,9 +218,13 @@ def attention_row(count: int, batch: int, device: str, compiled: Callable | None
     features, mask = torch.randn(count, FEATURES, device=device), torch.rand(count, device=device) > 0.1
     state = attention.AttentionState.empty(count, WIDTH, device)
 
+    keys, embeddings, *others = (
+        one if one.is_cuda else one.numpy() for one in (stocks, tweets, features, mask)
+    )
+
     def ours() -> attention.Readout:
-        attention.update(state, stocks, tweets)
-        return attention.readout(state, stocks, features, mask, PEERS)
+        attention.update(state, keys, embeddings)
+        return attention.readout(state, keys, *others, PEERS)
 
     peers = {
         "eager": lambda: whole_day(eager_summaries, stocks, tweets, features, mask),
@@ -229,7 +233,7 @@ def attention_row(count: int, batch: int, device: str, compiled: Callable | None
     if compiled:
         peers["torch.compile"] = lambda: compiled(eager_summaries, stocks, tweets, features, mask)
     result = ours()
-    trends = torch.cat([result.local_trends, result.global_trend[None]])
+    trends = torch.cat([torch.as_tensor(one) for one in (result.local_trends, result.global_trend[None])])
     error = max(difference(trends, peer()[0]) for peer in peers.values())
     times = medians({"ours": ours, **peers}, gpu=device == "cuda", rounds=5)
     best = min(peers, key=times.__getitem__)

@@ -13,6 +13,6 @@ __all__ = ["Engine", "TickertideError"]
 def __getattr__(name: str) -> Any:
     if name != "Engine":
         raise AttributeError(f"module 'tickertide' has no attribute {name!r}")
-    from tickertide.streams.engine import Engine  # loads torch, which `--help` and `tag` should not wait for
+    from tickertide.streams.engine import Engine  # loads numba, which `--help` should not wait for
 
     return Engine

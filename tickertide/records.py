@@ -10,6 +10,7 @@ from tickertide.errors import RecordError
 
 Source = Literal["tweets", "news", "bars"]
 Sentiment = Literal["positive", "neutral", "negative"]
+Embedding = Literal["trained", "mentions", "average"]
 Kind = Literal["live", "close"]
 
 SOURCES: tuple[Source, ...] = ("tweets", "news", "bars")
@@ -129,6 +130,7 @@ class Signal(Struct, gc=False):
     score: float | None
     attention: float | None
     peers: list[str]
+    embedding: Embedding | None
     price: float | None
     price_time: datetime | None
     posts: int

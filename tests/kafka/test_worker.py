@@ -139,12 +139,12 @@ def test_an_unreachable_broker_gives_one_line(command, invented, tmp_path):
 
 def test_a_running_stream_moves_to_another_model_at_a_close(cluster, invented, replayed, tmp_path, models):
     from tickertide.models.folder import open_model, writing_part
-    from tickertide.models.predictor import Predictor, PredictorConfig
+    from tickertide.models.predictor import Predictor, PredictorConfig, initial_weights
 
     base, retrained = open_model(), tmp_path / "retrained"
     with writing_part(retrained, "slot", base) as folder:
         shutil.copytree(base.part("slot"), folder, dirs_exist_ok=True)
-        Predictor(PredictorConfig(slope=1.0)).save(folder)
+        Predictor(config := PredictorConfig(slope=1.0), initial_weights(config, 0)).save(folder)
     early = {source: tmp_path / f"{source}.jsonl" for source in invented}
     for source, path in early.items():
         lines = invented[source].read_text().splitlines(keepends=True)

@@ -1,12 +1,12 @@
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
 from tickertide.kernels import attention
+from tickertide.kernels.arrays import to_device, to_numpy
 from tickertide.kernels.attention import AttentionState, Readout
 
 # For sizes that would take the interpreter minutes.
@@ -36,28 +36,25 @@ def invent(rows, stocks, tweets, d=128, scale=1.0, masked=0.3, weighted=False, p
     return Day(queries, embeddings, weights, keys, features, mask, peers)
 
 
-def stream(device, day, cuts=()):
-    def tensor(array):
-        return torch.from_numpy(array).to(device)
-
-    state = AttentionState.empty(*day.queries.shape, device)
+def stream(device, day, cuts=(), place=to_device):
+    state = AttentionState(*(place(part, device) for part in AttentionState.empty(*day.queries.shape)))
+    queries, embeddings, keys, features, mask = (
+        place(one, device) for one in (day.queries, day.embeddings, day.keys, day.features, day.mask)
+    )
     for start, end in pairwise([0, *cuts, len(day.embeddings)]):
-        weights = None if day.weights is None else tensor(day.weights)[start:end]
-        attention.update(state, tensor(day.queries), tensor(day.embeddings)[start:end], weights)
-    result = attention.readout(state, tensor(day.keys), tensor(day.features), tensor(day.mask), day.peers)
-    return Readout(*(part.cpu().numpy() for part in result))
+        weights = None if day.weights is None else place(day.weights[start:end], device)
+        attention.update(state, queries, embeddings[start:end], weights)
+    return Readout(*map(to_numpy, attention.readout(state, keys, features, mask, day.peers)))
 
 
 def stream_in_triton(device, day, cuts):
-    from tickertide.kernels import attention_triton
-
-    with mock.patch.object(attention, "_kernels", return_value=attention_triton):
-        return stream(device, day, cuts)
+    """Tensors choose the Triton kernels, on the CPU too."""
+    return stream(device, day, cuts, lambda array, device: torch.from_numpy(array).to(device))
 
 
-@pytest.fixture(params=["pytorch", "triton"])
+@pytest.fixture(params=["numpy", "triton"])
 def run(request):
-    if request.param == "pytorch":
+    if request.param == "numpy":
         return lambda day, cuts=(): stream("cpu", day, cuts)
     with_triton = request.getfixturevalue("with_triton")
     return lambda day, cuts=(): with_triton(stream_in_triton, day, cuts)
@@ -158,16 +155,17 @@ def test_a_million_embeddings_agree_whatever_the_order_and_batches(device):
 
 def test_rows_built_from_a_sum_and_a_count_use_their_mean():
     day = invent(1, 20, 30, masked=0)
-    total, count = torch.from_numpy(day.embeddings).sum(0), torch.tensor(30.0)
-    state = AttentionState(torch.zeros(1), count[None], total[None], total, count)
-    result = attention.readout(state, *map(torch.from_numpy, (day.keys, day.features, day.mask)), 1)
-    torch.testing.assert_close(result.local_trends[0], result.global_trend)
+    total, mass = day.embeddings.sum(0, float), np.array([30.0])
+    result = attention.readout(
+        AttentionState(np.zeros(1), mass, total[None], total, mass), day.keys, day.features, day.mask, 1
+    )
+    np.testing.assert_allclose(result.local_trends[0], result.global_trend, atol=1e-6)
     assert result.peers.item() == result.global_weights.argmax()
 
 
 def test_mismatched_shapes_are_refused():
     state = AttentionState.empty(3, 16)
     with pytest.raises(ValueError, match="queries"):
-        attention.update(state, torch.zeros(4, 16), torch.zeros(2, 16))
+        attention.update(state, np.zeros((4, 16)), np.zeros((2, 16)))
     with pytest.raises(ValueError, match="keys"):
-        attention.readout(state, torch.zeros(4, 16), torch.zeros(3, 11), torch.ones(4, dtype=torch.bool), 1)
+        attention.readout(state, np.zeros((4, 16)), np.zeros((3, 11)), np.ones(4, bool), 1)

@@ -1,11 +1,13 @@
+import re
+
 import numpy as np
 import pytest
 
 from tests.markets import Run, bar, filler, news, price_history, trading_days, tweet
 from tickertide.operators.batch import VOICE
 from tickertide.operators.fingerprints import fingerprints
-from tickertide.operators.levels import crowd_levels
-from tickertide.records import Level
+from tickertide.operators.levels import crowd_levels, named_levels
+from tickertide.records import Level, Numeral
 
 STORY = "$ACME just raised its guidance for the year because anvil demand in Europe keeps growing fast"
 BULLISH, BEARISH = (
@@ -180,3 +182,30 @@ def test_levels_come_from_attached_numerals(models):
     posts = [tweet(f"$ACME price target {target}, stop loss 39.5") for target in (48, 50, 52)]
     got = Run(models).feed([*posts, bar("ACME", "2025-03-04", 41.6)]).close()["ACME"].levels
     assert (got.basis, got.target, got.stop) == ("traded", Level(50, 3), Level(39.5, 1))
+
+
+@pytest.mark.parametrize("text", ["PT raised from $40 to $65", "PT $65, was $40", "PT (prior: 40) 65"])
+def test_a_former_target_is_no_level(text):
+    numerals = [
+        Numeral(one, text.index(one), 0, float(one), 1, "forecast") for one in re.findall(r"\d+", text)
+    ]
+    assert named_levels(numerals, text)[0] == 65
+
+
+def test_in_a_hurry_a_busy_stocks_counts_are_exact_and_its_sums_catch_up_within_a_second(models):
+    run = Run(models).feed(
+        [tweet(reworded(BULLISH, n), author=str(n)) for n in range(300)] + [tweet("$XOM up")]
+    )
+
+    def live(clock, *texts):
+        run.feed([tweet(text, author=text) for text in texts])
+        return {one.symbol: one for one in run.market.live_signals(str(clock), clock=clock)}
+
+    first, second = live(0.0), live(0.1, BEARISH, "$XOM down")
+    assert (second["AAPL"].posts, second["AAPL"].sentiment) == (301, first["AAPL"].sentiment)
+    assert second["XOM"].authors == 1
+    assert not live(0.9)
+    assert live(1.0)["AAPL"].authors == 301
+    assert not live(5.0)
+    live(6.0, "$AAPL again")
+    assert live(6.1, *(reworded(BEARISH, -n) for n in (1, 2, 3)))["AAPL"].authors == 305

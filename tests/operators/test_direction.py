@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-import torch
 
 from tests.markets import Run, bar, filler, price_history, tweet
+from tickertide.operators import queries
 from tickertide.operators.queries import Queries
 
 STOCKS = ["AAPL", "BAC", "NEWCO", "XOM"]
@@ -55,21 +55,30 @@ def test_streaming_state_equals_equations_8_to_10_over_the_whole_day(models):
     )
 
 
-def test_between_rebuilds_only_new_tweets_are_folded_and_the_state_is_the_same(models):
-    run, stocks = Run(models), torch.from_numpy(models.embedder.stocks)
-    running = Queries(stocks)
+@pytest.mark.parametrize("slice_size", [1 << 18, 1])
+def test_rebuilds_in_one_go_or_in_slices_keep_every_tweet_in_the_state(models, monkeypatch, slice_size):
+    monkeypatch.setattr(queries, "_SLICE", slice_size)
+    run, stocks = Run(models), models.embedder.stocks
+    running = Queries(stocks, "cpu")
     for part in np.array_split(np.array(tweets(200), object), 50):
         [day] = run.feed(part.tolist()).market.state.days.values()
-        state = running.so_far(day.tweets, exact=False)
-    whole = Queries(stocks).so_far(day.tweets, exact=True)
-    summaries = [one.weighted / one.normaliser[:, None] for one in (state, whole)]
-    torch.testing.assert_close(*summaries, atol=1e-5, rtol=0)
+        state, whole = running.so_far(day.tweets), Queries(stocks, "cpu").so_far(day.tweets)
+        np.testing.assert_allclose(
+            *(one.weighted / one.normaliser[:, None] for one in (state, whole)), atol=1e-5
+        )
+
+
+def test_a_signal_says_where_its_stocks_embedding_comes_from(models):
+    run = with_history(models).feed([*tweets(20), *(bar(symbol, "2025-03-04", 101) for symbol in STOCKS)])
+    first = run.feed([tweet("$OTHER has no prices")]).close()
+    assert [first[one].embedding for one in ("AAPL", "NEWCO", "OTHER")] == ["trained", "average", None]
+    assert run.feed([bar("NEWCO", "2025-03-05", 101)]).close("2025-03-05")["NEWCO"].embedding == "mentions"
 
 
 def test_the_score_is_the_predictors_on_the_whole_window(models):
     run = with_history(models).feed([*tweets(20), *(bar(symbol, "2025-03-04", 101) for symbol in STOCKS)])
     signals = run.close()
-    expected = models.predictor(torch.from_numpy(run.closes[-1].windows.inputs)).mean(0)
+    expected = models.predictor(run.closes[-1].windows.inputs).mean(0)
     assert [signals[one].score for one in STOCKS] == pytest.approx(expected.tolist(), abs=1e-5)
     assert all(0 < signal.p_up < 1 and signal.status == "ok" for signal in signals.values())
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from tests.markets import Run, bar, price_history, trading_days
-from tickertide.operators.prices import ADJUSTED_RETURN
 
 DAYS = trading_days(45, "2025-03-04")
 
@@ -17,7 +16,7 @@ def minute(time, close, **more):
     return bar("A", f"2025-03-04T{time}:00Z", close, interval="1m", **more)
 
 
-def test_features_are_those_of_the_papers_table(models):
+def test_features_are_those_of_the_papers_table_on_adjusted_closes(models):
     dice = np.random.default_rng(0)
     close = 100 * np.exp(dice.normal(0, 0.02, 45).cumsum())
     adjusted, first = close * np.linspace(0.9, 1, 45), close * dice.uniform(0.995, 1.005, 45)
@@ -29,7 +28,7 @@ def test_features_are_those_of_the_papers_table(models):
         ],
     )
     for row, t in zip(got, range(45 - len(got), 45), strict=True):
-        moves = [first[t] / close[t], 1.01, 0.99, close[t] / close[t - 1], adjusted[t] / adjusted[t - 1]]
+        moves = [first[t] / close[t], 1.01, 0.99, *[adjusted[t] / adjusted[t - 1]] * 2]
         means = [adjusted[t + 1 - days : t + 1].mean() / adjusted[t] for days in range(5, 31, 5)]
         np.testing.assert_allclose(row, np.array(moves + means) - 1, atol=1e-6)
 
@@ -57,12 +56,22 @@ def test_a_dividend_counts_once(models, adjusted):
         for day in DAYS
     ]
     got, _ = features(models, [*records, ("bars", {"symbol": "A", "time": str(DAYS[-1]), "dividend": 2})])
-    assert got[-1, ADJUSTED_RETURN] == pytest.approx(0, abs=1e-6)
+    np.testing.assert_allclose(got[:, 3:], 0, atol=1e-6)
 
 
 def test_a_split_sized_jump_with_no_action_is_flagged(models):
     _, signal = features(models, [bar("A", day, 400 if day < DAYS[-3] else 100) for day in DAYS])
     assert signal.status == "price_jump"
+
+
+def test_a_split_that_nobody_told_of_moves_no_other_stocks_score(models):
+    def closes(*odd):
+        return Run(models).feed([*price_history(["AAPL", "XOM"], 45, str(DAYS[-1])), *odd]).close(DAYS[-1])
+
+    steady = [bar("A", day, 400) for day in DAYS[:-1]]
+    halted, split = closes(*steady), closes(*steady, bar("A", DAYS[-1], 100))
+    assert (split["A"].status, split["A"].attention) == ("price_jump", None)
+    assert [split[one].score for one in ("AAPL", "XOM")] == [halted[one].score for one in ("AAPL", "XOM")]
 
 
 def test_minutes_make_the_days_bar_in_any_order_and_with_revisions(models):

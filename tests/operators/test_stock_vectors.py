@@ -24,8 +24,8 @@ def learned(**counts):
 
 
 def test_an_unseen_stock_lies_nearest_the_one_that_is_spoken_of_alike():
-    vectors, own, _ = learned(OIL=500, CHIPS=200, BANK=100, NEW=200)
-    assert own.tolist() == [True, True, True, True, False, False]
+    vectors, kinds, _ = learned(OIL=500, CHIPS=200, BANK=100, NEW=200)
+    assert kinds == ["trained"] * 3 + ["mentions", "average", "average"]
     assert np.linalg.norm(vectors[:3] - vectors[3], axis=1).argmin() == SYMBOLS.index("CHIPS")
     np.testing.assert_array_equal(vectors[:3], EMBEDDER.stocks)
     np.testing.assert_array_equal(vectors[5], EMBEDDER.stocks.mean(0))

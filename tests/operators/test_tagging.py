@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from tickertide import limits
 from tickertide.errors import RecordError
-from tickertide.models import tagger_tokens
 from tickertide.models.folder import open_model
 from tickertide.models.posts import SENTIMENTS
 from tickertide.operators.mentions import MentionFinder
@@ -96,12 +95,6 @@ def test_a_posts_tags_do_not_depend_on_its_batch(tagging):
         parts = [tagging(texts[at : at + size], spans[at : at + size]) for at in range(0, len(texts), size)]
         assert [tags for some, _ in parts for tags in some] == together
         assert np.array_equal(np.concatenate([some for _, some in parts]), vectors)
-
-
-def test_a_full_word_cache_changes_nothing(monkeypatch, tag):
-    text = "$ACME Sooo strong, adding 200 more before the close!!! 🚀"
-    monkeypatch.setattr(tagger_tokens, "_CACHED_WORDS", 3)
-    assert Tagging(open_model())([text], [FINDER.in_tweet(text)])[0] == [tag(text)]
 
 
 @pytest.mark.parametrize(

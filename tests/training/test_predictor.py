@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 from tickertide.errors import InputError
 from tickertide.models.predictor import INPUTS, PredictorConfig
@@ -25,7 +24,7 @@ def train(stock_days, **more):
 
 
 def p_up(predictor, stock_days):
-    return predictor.p_up(torch.from_numpy(seed_scores(predictor, stock_days.windows).mean(0))).numpy()
+    return predictor.p_up(seed_scores(predictor, stock_days.windows).mean(0))
 
 
 def test_a_real_pattern_is_learned_and_p_up_means_what_it_says():

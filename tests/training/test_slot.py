@@ -117,7 +117,7 @@ def test_the_evaluation_finds_the_pattern_and_the_stocks_that_were_left_out(eval
     assert float(row(output, "All days", "SLOT")[2].split()[0]) > 0.1
     count, _, top1, *_ = row(output, "Naming the masked stock", "Never trained on")
     assert (count, float(top1) > 30) == ("2", True)
-    assert row(output, "Walk-forward", "2025 Q3")[1] == "SLOT"
+    assert row(output, "By quarter", "2025 Q3")[1] == "SLOT"
 
 
 def test_the_report_stands_alone_with_every_table_and_plot(evaluated):

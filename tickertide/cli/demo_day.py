@@ -46,8 +46,8 @@ class DemoDay:
 
         with showing_progress() as progress:
             progress("loading; a first run also compiles", 0, len(self._past))
-            limit_threads(1)
             engine = Engine(self._model)
+            limit_threads(1)
             for done, day in enumerate(self._past, 1):
                 engine.feed(tweets=day.tweets, news=day.news, bars=day.bars)
                 engine.close(day.day)

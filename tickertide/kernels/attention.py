@@ -1,4 +1,4 @@
-"""SLOT's attention (equations 8 to 10) as running state: PyTorch on the CPU, fused Triton on CUDA.
+"""SLOT's attention (equations 8 to 10) as running state: numpy on the CPU, fused Triton on CUDA.
 
 global trend = softmax(mean(embeddings) @ keys.T) @ features            (8)
 summary[r] = softmax(queries[r] @ embeddings.T) @ embeddings            (9)
@@ -7,15 +7,16 @@ local trend[r] = softmax(summary[r] @ keys.T) @ features                (10)
 
 from types import ModuleType
 
-from torch import Tensor
+import numpy as np
 
-from tickertide.kernels import attention_reference
+from tickertide.kernels import attention_cpu
+from tickertide.kernels.arrays import Array
 from tickertide.kernels.attention_state import AttentionState, Readout
 
 __all__ = ["AttentionState", "Readout", "readout", "update"]
 
 
-def update(state: AttentionState, queries: Tensor, embeddings: Tensor, weights: Tensor | None = None) -> None:
+def update(state: AttentionState, queries: Array, embeddings: Array, weights: Array | None = None) -> None:
     """Fold `embeddings` [N, d] into `state` in place. `queries` [R, d] must stay the same all day.
 
     `weights` [N] are positive: an embedding of weight w counts as w copies.
@@ -29,11 +30,10 @@ def update(state: AttentionState, queries: Tensor, embeddings: Tensor, weights: 
             f"the state is {list(state.weighted.shape)}, so need queries [R, d], embeddings [N, d] and "
             f"weights [N], got {[list(t.shape) for t in (queries, embeddings, weights) if t is not None]}"
         )
-    weights = None if weights is None else weights.float()
-    _kernels(state).update(state, queries.float(), embeddings.float(), weights)
+    _kernels(state).update(state, queries, embeddings, weights)
 
 
-def readout(state: AttentionState, keys: Tensor, features: Tensor, mask: Tensor, peers: int) -> Readout:
+def readout(state: AttentionState, keys: Array, features: Array, mask: Array, peers: int) -> Readout:
     """Float32 trends over the stocks where `mask` [S] is true, from `keys` [S, d] and `features` [S, F].
 
     The other stocks' features may be NaN. A row that has seen nothing attends evenly, and its peers are
@@ -44,12 +44,12 @@ def readout(state: AttentionState, keys: Tensor, features: Tensor, mask: Tensor,
             f"d is {len(state.total)}, so need keys [S, d], features [S, F] and mask [S], "
             f"got {[list(t.shape) for t in (keys, features, mask)]}"
         )
-    return _kernels(state).readout(state, keys.float(), features.float(), mask.bool(), peers)
+    return _kernels(state).readout(state, keys, features, mask, peers)
 
 
 def _kernels(state: AttentionState) -> ModuleType:
-    if not state.weighted.is_cuda:
-        return attention_reference
+    if isinstance(state.weighted, np.ndarray):
+        return attention_cpu
     from tickertide.kernels import attention_triton
 
     return attention_triton

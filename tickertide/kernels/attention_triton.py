@@ -1,7 +1,7 @@
 """The attention kernels in Triton. Scores live in registers, a tile at a time, and are never stored.
 
 Both treat equation 8 as one more row after the state's R. In `update` that row has a zero query, so its
-weighted sum and normaliser are the day's total and count. In `readout` its query is their ratio.
+weighted sum and normaliser are the day's total and mass. In `readout` its query is their ratio.
 Dots are `ieee`, since `exp` magnifies what tf32 rounds away. Sizes are not specialised on, so that a new
 batch size or watchlist never compiles anything.
 """
@@ -85,7 +85,7 @@ def merge_kernel(
     normalisers,
     sums,
     total,
-    count,
+    mass,
     rows,
     splits,
     D: tl.constexpr,
@@ -98,7 +98,7 @@ def merge_kernel(
     if r < rows:
         normaliser_at, weighted_at = normalisers + r, sums + r * D
     else:
-        normaliser_at, weighted_at = count, total
+        normaliser_at, weighted_at = mass, total
     maximum = tl.load(maximums + r, r < rows, 0.0)
     normaliser = tl.load(normaliser_at)
     weighted = tl.load(weighted_at + d, d < D, 0.0)
@@ -123,7 +123,7 @@ def readout_kernel(
     normalisers,
     sums,
     total,
-    count,
+    mass,
     keys,
     features,
     mask,
@@ -147,7 +147,7 @@ def readout_kernel(
     f = tl.arange(0, BLOCK_F)
     place = tl.arange(0, BLOCK_PEERS)
     real, last = r[:, None] <= rows, r[:, None] == rows
-    seen = tl.where(r == rows, tl.load(count), tl.load(normalisers + r, r < rows, 0.0))
+    seen = tl.where(r == rows, tl.load(mass), tl.load(normalisers + r, r < rows, 0.0))
     scale = 1 / tl.where(seen == 0, float("inf"), seen)
     for depth in range(0, D, BLOCK_K):
         k = depth + tl.arange(0, BLOCK_K)
@@ -214,16 +214,15 @@ def _merge_best(best, ranks, PEERS: tl.constexpr):
 
 
 def update(state: AttentionState, queries: Tensor, embeddings: Tensor, weights: Tensor | None) -> None:
-    sums = (state.maximum, state.normaliser, state.weighted, state.total, state.count)
-    if not all(tensor.dtype == torch.float64 and tensor.is_contiguous() for tensor in sums):
+    if not all(tensor.dtype == torch.float64 and tensor.is_contiguous() for tensor in state):
         raise ValueError("the state must be contiguous float64, as AttentionState.empty makes it")
     rows, d = queries.shape
     shape = embedding_shape(d)
     row_blocks, tile = rows // FOLD_TILE["BLOCK_R"] + 1, FOLD_TILE["BLOCK_N"]
-    queries = queries.contiguous()
+    queries = queries.float().contiguous()
     for start in range(0, len(embeddings), _TWEETS):
-        block = embeddings[start : start + _TWEETS].contiguous()
-        weight = None if weights is None else weights[start : start + _TWEETS].contiguous()
+        block = embeddings[start : start + _TWEETS].float().contiguous()
+        weight = None if weights is None else weights[start : start + _TWEETS].float().contiguous()
         # Few stocks leave most of a GPU idle, so the tweets are split as well.
         span = min(_SPAN, tile * triton.cdiv(len(block) * row_blocks, _PROGRAMS * tile))
         splits = triton.cdiv(len(block), span)
@@ -231,12 +230,13 @@ def update(state: AttentionState, queries: Tensor, embeddings: Tensor, weights: 
         fold_kernel[row_blocks, splits](
             queries, block, weight, partials, rows, len(block), span, **shape, **FOLD_TILE, **LAUNCH
         )
-        merge_kernel[(rows + 1,)](partials, *sums, rows, splits, **shape, **MERGE_TILE, **LAUNCH)
+        merge_kernel[(rows + 1,)](partials, *state, rows, splits, **shape, **MERGE_TILE, **LAUNCH)
 
 
 def readout(state: AttentionState, keys: Tensor, features: Tensor, mask: Tensor, peers: int) -> Readout:
     (rows, d), (stocks, width) = state.weighted.shape, features.shape
-    sums = (tensor.double() for tensor in (state.normaliser, state.weighted, state.total, state.count))
+    sums = (tensor.double() for tensor in state[1:])
+    keys, features, mask = keys.float(), features.float(), mask.bool()
     trends, global_weights = keys.new_empty(rows + 1, width), keys.new_empty(stocks)
     best = keys.new_empty(rows, peers, dtype=torch.int64)
     readout_kernel[(rows // READOUT_TILE["BLOCK_R"] + 1,)](

@@ -5,7 +5,6 @@ direction reads at most CONTEXT tokens on its way there, and sees MASK wherever 
 """
 
 import re
-from array import array
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,19 +13,14 @@ from numba import njit
 from sentencepiece import SentencePieceProcessor
 
 from tickertide.models.spans import Span
+from tickertide.models.words import Marks, Words
 
 MASK, LINK, OTHER_STOCK, OTHER_HANDLE = range(4)
 RESERVED = 4
 CONTEXT = 64
 
-_REACH = 512  # characters that are read on each side of a span
 _WORD_CHARACTERS = 32
-_CACHED_WORDS = 200_000
 _HANDLE = re.compile(r"\W?(@\d*[a-z_]\w*)")  # "@48" is a price
-
-# These stand in a list of words for a span and for a text's end. No real word holds a space.
-_SPAN_WORD, _END_WORD = " span", " end"
-_SPAN, _END = -1, -2
 
 
 class Tokens(NamedTuple):
@@ -34,7 +28,7 @@ class Tokens(NamedTuple):
 
     tokens: np.ndarray  # [T]
     stocks: np.ndarray  # [T]: the symbol that a token names, or -1
-    ends: np.ndarray  # [texts]: where each text stops; the next starts one token later
+    ends: np.ndarray  # [texts]: where each text stops
     targets: np.ndarray  # [mentions]
     target_counts: np.ndarray  # [texts]
 
@@ -48,26 +42,11 @@ class Passes(NamedTuple):
     mentions: np.ndarray  # [mentions]: whose side step each is
 
 
-def words_around(text: str, spans: Sequence[Span], words: list[str]) -> None:
-    """Append the text's words, with one stand-in for each span that is not empty."""
-    at = 0
-    for start, end, _ in spans:
-        if start < end:
-            words += (text[at:start] if start - at <= 2 * _REACH else _ends_of(text, at, start)).split()
-            words.append(_SPAN_WORD)
-            at = end
-    words += text[at : at + _REACH].split()
-
-
-def _ends_of(text: str, start: int, end: int) -> str:
-    return f"{text[start : start + _REACH]} {text[end - _REACH : end]}"
-
-
 def plain_words(text: str, spans: Sequence[Span]) -> Iterator[str]:
     """What a vocabulary is learned from: the handles, and the words that SentencePiece will be given."""
-    words: list[str] = []
-    words_around(text, spans, words)
-    return (_plain(word) for word in words if word != _SPAN_WORD and not _is_link(word))
+    edges = [0, *(edge for start, end, _ in spans if start < end for edge in (start, end)), len(text)]
+    for start, end in zip(edges[::2], edges[1::2], strict=True):
+        yield from (_plain(word) for word in text[start:end].split() if not _is_link(word))
 
 
 def is_handle(plain: str) -> bool:
@@ -84,33 +63,6 @@ def _plain(word: str) -> str:
     return handle[1] if handle else word
 
 
-class _WordTokens(dict[str, bytes]):
-    """A word's tokens as int32 bytes, so that a batch is one join. Forgets everything when full."""
-
-    def __init__(self, pieces: SentencePieceProcessor, whole: dict[str, int]) -> None:
-        self._pieces, self._whole, self._first_piece = pieces, whole, RESERVED + len(whole)
-        self._link = array("i", [LINK]).tobytes()
-
-    def __missing__(self, word: str) -> bytes:
-        if _is_link(word):
-            return self._link
-        if len(word) > _WORD_CHARACTERS:
-            return self[word[:_WORD_CHARACTERS]]
-        plain = _plain(word)
-        if word in (_SPAN_WORD, _END_WORD):
-            tokens = [_SPAN if word == _SPAN_WORD else _END]
-        elif is_handle(plain):
-            tokens = [self._whole.get(plain, OTHER_HANDLE)]
-        else:
-            tokens = [
-                self._first_piece + piece for piece in self._pieces.encode(plain.encode(errors="replace"))
-            ]
-        if len(self) >= _CACHED_WORDS:
-            self.clear()
-        self[word] = packed = array("i", tokens).tobytes()
-        return packed
-
-
 class Tokenizer:
     """SentencePiece for words; one token for a link, a handle or a stock, however the stock is written.
 
@@ -118,40 +70,44 @@ class Tokenizer:
     """
 
     def __init__(self, pieces: bytes, whole: Sequence[str]) -> None:
-        processor = SentencePieceProcessor(model_proto=pieces)
+        self._pieces = SentencePieceProcessor(model_proto=pieces)
         self._whole = {name: token for token, name in enumerate(whole, RESERVED)}
-        self._words = _WordTokens(processor, self._whole)
-        self.size: int = RESERVED + len(whole) + processor.get_piece_size()
+        self._words = Words(self._spell, link=LINK, line_feed=None)
+        self.size: int = RESERVED + len(whole) + self._pieces.get_piece_size()
 
     def encode(
         self, texts: Sequence[str], spans: Sequence[Sequence[Span]], targets: Sequence[Sequence[str]]
     ) -> Tokens:
         """Texts with no target are left out."""
-        words: list[str] = []
-        named: list[Span] = []
-        wanted: list[str] = []
-        counts = []
-        for text, its_spans, its_targets in zip(texts, spans, targets, strict=True):
-            if its_targets:
-                words_around(text, its_spans, words)
-                words.append(_END_WORD)
-                named += its_spans
-                wanted += its_targets
-                counts.append(len(its_targets))
-        tokens = np.frombuffer(bytearray(b"".join(map(self._words.__getitem__, words))), np.int32)
-        symbols = [symbol for start, end, symbol in named if start < end]
-        numbers = {symbol: number for number, symbol in enumerate({*symbols, *wanted})}
-        (places,) = (tokens == _SPAN).nonzero()
-        stocks = np.full(len(tokens), -1, np.int32)
-        stocks[places] = found = np.array([numbers[symbol] for symbol in symbols], np.int32)
-        tokens[places] = np.array([self._whole.get(symbol, OTHER_STOCK) for symbol in numbers])[found]
-        return Tokens(
-            tokens,
-            stocks,
-            (tokens == _END).nonzero()[0],
-            np.array([numbers[symbol] for symbol in wanted], np.int32),
-            np.array(counts, np.int32),
+        kept = [index for index, its_targets in enumerate(targets) if its_targets]
+        numbers: dict[str, int] = {}
+        wanted = [numbers.setdefault(symbol, len(numbers)) for index in kept for symbol in targets[index]]
+        marks: list[int] = []  # four each: the text, start, end and symbol
+        for text, index in enumerate(kept):
+            for start, end, symbol in spans[index]:
+                if start < end:
+                    marks += (text, start, end, numbers.setdefault(symbol, len(numbers)))
+        *columns, named = np.ascontiguousarray(np.array(marks, np.int64).reshape(-1, 4).T)
+        own_tokens = np.array([self._whole.get(symbol, OTHER_STOCK) for symbol in numbers], np.int64)
+        tokens, offsets, places = self._words(
+            [texts[index] for index in kept], Marks(*columns, own_tokens[named])
         )
+        stocks = np.full(len(tokens), -1, np.int32)
+        stocks[places] = named
+        counts = np.array([len(targets[index]) for index in kept], np.int32)
+        return Tokens(tokens, stocks, offsets[1:], np.array(wanted, np.int32), counts)
+
+    def _spell(self, words: list[str]) -> list[list[int]]:
+        plain, first_piece = list(map(_plain, words)), RESERVED + len(self._whole)
+        pieces = self._pieces.encode([one.encode(errors="replace") for one in plain], num_threads=1)
+        return [
+            [LINK]
+            if _is_link(word)
+            else [self._whole.get(one, OTHER_HANDLE)]
+            if is_handle(one)
+            else [first_piece + piece for piece in its_pieces]
+            for word, one, its_pieces in zip(words, plain, pieces, strict=True)
+        ]
 
 
 def masked_passes(batch: Tokens, backward: bool, share: bool = True) -> Passes:
@@ -216,5 +172,5 @@ def _write_passes(
             else:
                 sequences += 1
                 offsets[sequences] = written
-        start, first_mention = end + 1, first_mention + target_counts[text]
+        start, first_mention = end, first_mention + target_counts[text]
     return sequences

@@ -61,7 +61,7 @@ class Post(NamedTuple):
     @property
     def symbols(self) -> list[str]:
         """One a mention, in order of first span."""
-        return list(dict.fromkeys([span.symbol for span in self.spans]))
+        return list({symbol: None for _, _, symbol in self.spans})
 
 
 class Sentiments(NamedTuple):

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from array import array
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from io import BytesIO
 from typing import NamedTuple
 
@@ -11,30 +12,24 @@ import numpy as np
 import sentencepiece
 
 from tickertide.models.posts import Figure, Post, clean, cut
+from tickertide.models.words import Marks, Words
 
 WORD, JOINER, STOCK, FIGURE = range(4)  # the kinds of token
 
+_FRACTIONS = ("0.x", "1.x", "10.x", "100.x", "1000.x")
 _SHAPES = (
     *map(str, range(13)),
     *("13-31", "32-99", "20", "50", "100", "200", "500", "hundreds", "year", "thousands", "huge", "0x"),
-    *("0.x", "1.x", "10.x", "100.x", "1000.x"),
+    *_FRACTIONS,
 )
-# Each name holds a space, so no word of a text can be taken for one.
-_SPECIALS = (
-    "< stock>",
-    "< empty>",
-    "< glued>",
-    "< minus>",
-    "< above>",
-    "< below>",
-    *(f"< {shape}>" for shape in _SHAPES),
-)
+_SPECIALS = ("stock", "empty", "glued", "minus", "above", "below", *_SHAPES)
 _JOINERS = (",", "and", "&", "/")
 _NEW_LINE = " ¶ "
 
 _UNIT = re.compile(r"[^\W_]+(?:'[a-z]{1,2}\b)?|\.\.|[^\w\s#\"“”]")
+_NEEDS_NO_CLEANING = re.compile(r"(?!.*(?:URL|www))[A-Za-z0-9!-%'-.:-?]*")
 _STRETCHED = re.compile(r"(\w)\1{2,}|(\.)\2{2,}|([^\w.])\3+")
-_CACHED_WORDS = 200_000
+_CACHED_UNITS = 100_000
 _LONGEST_CACHED = 40  # characters
 
 
@@ -52,9 +47,8 @@ def units(word: str) -> list[str]:
     >>> units("#Sooooo good!!!🚀🚀")
     ['soo', 'good', '!', '🚀']
     """
-    plain = (
-        unicodedata.normalize("NFKC", clean(word)).lower().replace("\u2019", "'").replace("@user", "@@ user")
-    )
+    plain = word if _NEEDS_NO_CLEANING.fullmatch(word) else unicodedata.normalize("NFKC", clean(word))
+    plain = plain.lower().replace("\u2019", "'").replace("@user", "@@ user")
     return _UNIT.findall(_STRETCHED.sub(lambda m: m[3] or (m[1] or m[2]) * 2, plain))
 
 
@@ -84,100 +78,69 @@ def learn_pieces(posts: Iterable[Post], size: int) -> bytes:
     return model.getvalue()
 
 
-class _WordCache(dict[str, bytes]):
-    """A word's token ids as int32 bytes, so that one `join` makes a whole batch's array."""
-
-    def __init__(self, pieces: sentencepiece.SentencePieceProcessor) -> None:
-        self._pieces = pieces
-        self._specials = {name: _packed([len(pieces) + at]) for at, name in enumerate(_SPECIALS)}
-        self.update(self._specials)
-
-    def __missing__(self, word: str) -> bytes:
-        if word.startswith(("http://", "https://")):
-            return b""
-        if word in self._specials:
-            return self._specials[word]
-        plain = word.isascii() and word.isalpha() and word != "URL" and not _STRETCHED.search(word)
-        ids = _packed(self._pieces.encode(word.lower() if plain else " ".join(units(word))))
-        if len(self) >= _CACHED_WORDS:
-            self.clear()
-        if len(word) <= _LONGEST_CACHED:
-            self[word] = ids
-        return ids
-
-
 class Tokenizer:
     def __init__(self, pieces: bytes) -> None:
         self.model = pieces
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=pieces)
-        self._words = _WordCache(self._pieces)
-        first_special = len(self._pieces)
-        self.kinds = np.full(first_special + len(_SPECIALS), WORD, np.int8)
+        self._unit_tokens = lru_cache(_CACHED_UNITS)(self._pieces.encode)
+        self._words = Words(self._spell, link=None, line_feed=self._pieces.encode(_NEW_LINE)[-1])
+        self._specials = {name: token for token, name in enumerate(_SPECIALS, len(self._pieces))}
+        self.kinds = np.full(len(self._pieces) + len(_SPECIALS), WORD, np.int8)
         self.kinds[[ids[0] for ids in self._pieces.encode(list(_JOINERS)) if len(ids) == 1]] = JOINER
-        self.kinds[first_special + _SPECIALS.index("< stock>")] = STOCK
+        self.kinds[self._specials["stock"]] = STOCK
         self.kinds[-len(_SHAPES) :] = FIGURE
 
     def spellings(self) -> list[str]:
         """Each token as text, for a pretrained model to give its first vector."""
         pieces = [self._pieces.id_to_piece(index).lstrip("▁") for index in range(len(self._pieces))]
-        return pieces + [name[2:-1].replace("x", "5") for name in _SPECIALS]
+        return pieces + [name.replace("x", "5") for name in _SPECIALS]
 
     def __call__(self, posts: Sequence[Post]) -> Tokens:
-        lookup = self._words.__getitem__
-        encoded, owners = [], []
-        for post in posts:
-            words: list[str] = []
-            mentions = {symbol: index for index, symbol in enumerate(post.symbols)}
-            previous = None
-            for part in cut(post):
-                if isinstance(part, str):
-                    words += part.replace("\n", _NEW_LINE).split()
-                elif isinstance(part, Figure):
-                    previous = _spell(words, post.text, part, previous)
-                else:
-                    words.append("< stock>")
-                    owners.append(mentions[part.symbol])
-            encoded.append(b"".join(map(lookup, words)) or lookup("< empty>"))
-        offsets = np.zeros(len(posts) + 1, np.int64)
-        np.cumsum([len(ids) // 4 for ids in encoded], out=offsets[1:])
-        ids = np.frombuffer(bytearray().join(encoded), np.int32)
-        return Tokens(ids, offsets, np.array(owners, np.int32))
+        """A stock that the text does not spell comes first, as in `cut`."""
+        marks: list[int] = []  # five each: the post, start, end, token, and a stock's owner or -1
+        stock = self._specials["stock"]
+        for index, (text, spans, figures) in enumerate(posts):
+            mentions: dict[str, int] = {}
+            for start, end, symbol in spans:
+                marks += (index, start, end, stock, mentions.setdefault(symbol, len(mentions)))
+            if figures:
+                for figure, name in _figure_tokens(text, figures):
+                    marks += (index, figure.digits_start, figure.digits_end, self._specials[name], -1)
+        table = np.array(marks, np.int64).reshape(-1, 5).T
+        *columns, owners = np.ascontiguousarray(table[:, np.lexsort(table[2::-1])])
+        ids, offsets, _ = self._words([post.text for post in posts], Marks(*columns))
+        if (empty := offsets[1:] == offsets[:-1]).any():
+            ids = np.insert(ids, offsets[1:][empty], self._specials["empty"])
+            offsets[1:] += empty.cumsum()
+        return Tokens(ids, offsets, owners[owners >= 0].astype(np.int32))
+
+    def _spell(self, words: list[str]) -> list[list[int]]:
+        return [[token for unit in units(word) for token in self._tokens_of(unit)] for word in words]
+
+    def _tokens_of(self, unit: str) -> list[int]:
+        return self._unit_tokens(unit) if len(unit) <= _LONGEST_CACHED else self._pieces.encode(unit)
 
 
-def _spell(words: list[str], text: str, figure: Figure, previous: float | None) -> float | None:
-    """Add a numeral's tokens, and return the amount that the next numeral is compared with.
-
-    Shapes hide the digits, so a token says which way "to 13.1 from 8.7" goes.
-    """
-    digits = text[figure.digits_start : figure.digits_end]
-    shape = _shape(digits)
-    if text[figure.start - 1 : figure.start].isalpha():
-        words.append("< glued>")
-    elif figure.value < 0:
-        words.append("< minus>")
-    if shape == "year":
-        words.append("< year>")
-        return previous
-    if previous is not None and previous != figure.value:
-        words.append("< above>" if figure.value > previous else "< below>")
-    words.append(f"< {shape}>")
-    return figure.value
+def _figure_tokens(text: str, figures: Sequence[Figure]) -> Iterator[tuple[Figure, str]]:
+    """Shapes hide the digits, so a token says which way "to 13.1 from 8.7" goes."""
+    previous = None
+    for figure in figures:
+        shape = _shape(text[figure.digits_start : figure.digits_end])
+        if text[figure.start - 1 : figure.start].isalpha():
+            yield figure, "glued"
+        elif figure.value < 0:
+            yield figure, "minus"
+        if shape != "year":
+            if previous is not None and previous != figure.value:
+                yield figure, "above" if figure.value > previous else "below"
+            previous = figure.value
+        yield figure, shape
 
 
 def _shape(digits: str) -> str:
     size = float(digits.replace(",", ""))
     if "." in digits:
-        return (
-            "0.x"
-            if size < 1
-            else "1.x"
-            if size < 10
-            else "10.x"
-            if size < 100
-            else "100.x"
-            if size < 1000
-            else "1000.x"
-        )
+        return _FRACTIONS[bisect_right((1, 10, 100, 1000), size)]
     if digits in _SHAPES:
         return digits
     if digits[0] == "0":
@@ -185,7 +148,3 @@ def _shape(digits: str) -> str:
     if size < 1000:
         return "13-31" if size < 32 else "32-99" if size < 100 else "hundreds"
     return "year" if len(digits) == 4 and 1980 <= size <= 2045 else "thousands" if size < 10_000 else "huge"
-
-
-def _packed(ids: list[int]) -> bytes:
-    return array("i", ids).tobytes()

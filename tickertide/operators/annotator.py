@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from tickertide.errors import RecordError
@@ -26,7 +27,7 @@ _Copies = dict[tuple[Post, int], list[int]]  # the rows of each post in each par
 _SOURCE_NUMBERS = {source: number for number, source in enumerate(SOURCES)}
 
 
-class Incoming(NamedTuple):
+class Incoming(Struct, gc=False):
     source: Source
     partition: int
     offset: int
@@ -43,7 +44,7 @@ class Prepared(NamedTuple):
     rejects: list[tuple[int, RecordError]]  # with their rows
 
 
-class _Named(NamedTuple):
+class _Named(Struct, gc=False):
     """A watched stock in the post with this index."""
 
     post: int
@@ -124,12 +125,13 @@ class Annotator:
         days = calendar()
         rows, quotes, rejects = [], [], []
         posts: _Copies = {}
-        for row, (source, partition, offset, received, value) in enumerate(records):
+        for row, incoming in enumerate(records):
+            source, partition, received = incoming.source, incoming.partition, incoming.received
             number, time, post_id = _SOURCE_NUMBERS[source], received, 0
             try:
                 if row in culprits:
                     raise culprits[row]
-                record = decode(source, value, received)
+                record = decode(source, incoming.value, received)
                 if isinstance(record, Post):
                     kind, day, time = RowKind.POST, days.day_of(record.time), record.time
                     post_id = xxh3_64_intdigest(record.id.encode(), number) or 1
@@ -145,7 +147,7 @@ class Annotator:
             except RecordError as error:
                 kind, day, live = RowKind.REJECT, 0, True
                 rejects.append((row, error))
-            rows.append((number, partition, offset, kind, live, day, time, received, post_id))
+            rows.append((number, partition, incoming.offset, kind, live, day, time, received, post_id))
         return np.array(rows, ROW), posts, quotes, rejects
 
     def _describe(
@@ -180,7 +182,7 @@ class Annotator:
         ]
         voices["levels"] = NO_LEVELS
         for index, one in enumerate(named):
-            if one.mention.numerals and (levels := named_levels(one.mention.numerals)):
+            if one.mention.numerals and (levels := named_levels(one.mention.numerals, posts[one.post].text)):
                 voices["levels"][index] = levels
 
         chosen, quality = qualities(
@@ -205,6 +207,8 @@ class Annotator:
 
 def with_names(finder: MentionFinder, text: str, cashtags: list[Span]) -> list[Span]:
     """A tweet's cashtags and its mentions of the same companies by name, which SLOT masks alike."""
+    if not finder.knows_names:
+        return cashtags
     names = [span for symbol in {one.symbol for one in cashtags} for span in finder.name_spans(text, symbol)]
     if not names:
         return cashtags

@@ -1,7 +1,10 @@
 """Each stock's normal buzz and sentiment by time of day, and today's as z-scores against them."""
 
+from itertools import repeat
+
 import numpy as np
 from msgspec import Struct
+from numba import njit
 from xxhash import xxh3_64_intdigest
 
 from tickertide.operators.traffic import EDGES
@@ -17,7 +20,7 @@ _BUZZ_FLOOR, _SENTIMENT_FLOOR = 1.0, 0.1
 class _ClosedDay(Struct):
     day: int
     sources: list[str]
-    symbols: np.ndarray  # sorted hashes
+    symbols: np.ndarray  # sorted hashes, and then the largest there can be
     profile: np.ndarray  # [symbols + 1, 2, periods]; the last row is zeros
 
 
@@ -34,28 +37,14 @@ class Baselines(Struct):
         past = [one for one in self.days if one.sources == sources and one.day >= day - _OLDEST]
         if len(past) < DAYS or not sources:
             return np.full(len(symbols), np.nan), np.full(len(symbols), np.nan)
-        hashes = _hashes(symbols)
-        history = np.empty((DAYS, len(symbols), 2, len(passed)), np.float32)
-        for index, one in enumerate(past):
-            rows = one.symbols.searchsorted(hashes)
-            one.profile.take(np.where(one.symbols[rows] == hashes, rows, -1), 0, history[index], "wrap")
-        buzz, weighted = np.moveaxis(history @ passed, 2, 0)
-        buzz_now, weighted_now = profile.sum(2).T
-        buzz_z = (buzz_now - buzz.mean(0)) / np.maximum(buzz.std(0, ddof=1), _BUZZ_FLOOR)
-
-        with np.errstate(invalid="ignore", divide="ignore"):
-            spoke = buzz > 0
-            count, sentiment = spoke.sum(0), np.where(spoke, weighted / buzz, 0)
-            mean = sentiment.sum(0) / count
-            spread = np.sqrt((((sentiment - mean) * spoke) ** 2).sum(0) / (count - 1))
-            sentiment_z = (weighted_now / buzz_now - mean) / np.maximum(spread, _SENTIMENT_FLOOR)
-        sentiment_z[count < _FEWEST_SENTIMENTS] = np.nan
-        newcomer = np.array([self._first_day(symbol, day) > past[0].day for symbol in symbols], bool)
+        known, profiles = tuple(one.symbols for one in past), tuple(one.profile for one in past)
+        buzz_z, sentiment_z = _z_scores(_hashes(symbols), profile, known, profiles, passed)
+        newcomer = np.array(self._first_days(symbols, day), np.int64) > past[0].day
         buzz_z[newcomer] = sentiment_z[newcomer] = np.nan
         return buzz_z, sentiment_z
 
     def close(self, day: int, sources: list[str], symbols: list[str], profile: np.ndarray) -> None:
-        self.followed.update({symbol: (self._first_day(symbol, day), day) for symbol in symbols})
+        self.followed.update(zip(symbols, zip(self._first_days(symbols, day), repeat(day)), strict=True))
         if day % 7 == 0:
             self.followed = {
                 one: days for one, days in self.followed.items() if day - days[1] <= _FORGOTTEN_AFTER
@@ -69,10 +58,43 @@ class Baselines(Struct):
         others = [one for one in self.days if one.sources != sources and one.day >= day - _OLDEST]
         self.days = [*others, *alike, closed]
 
-    def _first_day(self, symbol: str, day: int) -> int:
-        first, last = self.followed.get(symbol, (day, day))
-        return first if day - last <= _FORGOTTEN_AFTER else day
+    def _first_days(self, symbols: list[str], day: int) -> list[int]:
+        spans = map(self.followed.get, symbols, repeat((day, day)))
+        return [first if day - last <= _FORGOTTEN_AFTER else day for first, last in spans]
 
 
 def _hashes(symbols: list[str]) -> np.ndarray:
-    return np.array([xxh3_64_intdigest(symbol.encode()) for symbol in symbols], np.uint64)
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, symbols)), np.uint64, len(symbols))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _z_scores(
+    hashes: np.ndarray, profile: np.ndarray, known: tuple, profiles: tuple, passed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    history, order = np.zeros((len(hashes), 2, DAYS)), np.argsort(hashes)
+    for day in range(DAYS):
+        its_hashes, its_profile, row = known[day], profiles[day], 0
+        for symbol in order:
+            while its_hashes[row] < hashes[symbol]:
+                row += 1
+            if its_hashes[row] == hashes[symbol]:
+                for period in range(len(passed)):
+                    history[symbol, 0, day] += its_profile[row, 0, period] * passed[period]
+                    history[symbol, 1, day] += its_profile[row, 1, period] * passed[period]
+    buzz_z, sentiment_z, sentiments = np.empty(len(hashes)), np.full(len(hashes), np.nan), np.empty(DAYS)
+    for symbol in range(len(hashes)):
+        buzz, spoke = profile[symbol, 0].sum(), 0
+        buzz_z[symbol] = _z_score(buzz, history[symbol, 0], _BUZZ_FLOOR)
+        for day in range(DAYS):
+            if history[symbol, 0, day] > 0:
+                sentiments[spoke], spoke = history[symbol, 1, day] / history[symbol, 0, day], spoke + 1
+        if spoke >= _FEWEST_SENTIMENTS:
+            sentiment_z[symbol] = _z_score(
+                profile[symbol, 1].sum() / buzz, sentiments[:spoke], _SENTIMENT_FLOOR
+            )
+    return buzz_z, sentiment_z
+
+
+@njit(cache=True, error_model="numpy")
+def _z_score(value: float, past: np.ndarray, floor: float) -> float:
+    return (value - past.mean()) / max(np.sqrt(past.var() * len(past) / (len(past) - 1)), floor)

@@ -30,12 +30,17 @@ class Crowd(NamedTuple):
     levels: dict[int, tuple[np.ndarray, np.ndarray]]  # the voices that name a price, and their weights
 
 
-def measure(day: Day, wanted: np.ndarray, end: int, *, whole: bool) -> Crowd:
-    """`wanted` are symbols' numbers: all of them if `whole`. `profile` covers the 24 hours to `end`."""
+def measure(day: Day, wanted: np.ndarray, end: int, skipped: np.ndarray | None) -> Crowd:
+    """`wanted` are symbols' numbers, and `profile` covers the 24 hours to `end`.
+
+    While the day runs, the `skipped` ones come out as if they had no posts. For its close, that is None.
+    """
     places = np.zeros(len(day.symbols), np.int64)
     places[wanted] = np.arange(len(wanted))
-    groups, index = day.voices.kept() if whole else day.voices.held(wanted)
+    groups, index = day.voices.kept() if skipped is None else day.voices.held(wanted[~skipped])
     voices, place, posts = day.voices.rows.take(index), places[groups], day.counts[wanted].sum(1)
+    if skipped is not None:
+        posts[skipped] = 0
     figures, profile, weights, naming = _sums(place, voices, posts, day.newest[wanted], EDGES + end)
     authors = figures[0].astype(np.int64)
     if len(sampled := np.flatnonzero(np.bincount(place, minlength=len(wanted)) < posts)):
@@ -53,18 +58,18 @@ def _sums(
     """Crowd's first seven fields [7, symbols], its profile, each voice's weight, and those that name a level."""
     figures, profile = np.full((7, len(posts)), np.nan), np.zeros((len(posts), 2, len(edges) - 1))
     figures[0] = figures[5] = 0
-    weights, names_a_level, start = np.empty(len(voices)), np.zeros(len(voices), np.bool_), 0
-    for end in group_ends(place):
-        symbol = place[start]
-        weights[start:end], novelty, authors = flood_weights(voices[start:end], np.ones(end - start))
+    ends, names_a_level, start = group_ends(place), np.zeros(len(voices), np.bool_), 0
+    weights, novelty, is_new_author = flood_weights(voices, np.ones(len(voices)), ends)
+    sums = np.empty((3, 2))  # of tweets, of news and by recency: weight, and weight times sentiment
+    for end in ends:
+        symbol, sums[:] = place[start], 0
         unsampled = posts[symbol] / (end - start)
-        sums = np.zeros((3, 2))  # of tweets, of news and by recency: weight, and weight times sentiment
         for row in range(start, end):
             voice, weight = voices[row], weights[row]
             recency = math.exp((voice["time"] - newest[symbol]) * (math.log(2) / HALF_LIFE))
             period = -1
-            for edge in edges[:-1]:
-                period += voice["time"] > edge
+            for edge in range(len(edges) - 1):
+                period += voice["time"] > edges[edge]
             for column, value in enumerate((weight, weight * voice["sentiment"])):
                 sums[np.int64(voice["is_news"]), column] += value
                 sums[2, column] += value * recency
@@ -73,10 +78,11 @@ def _sums(
             for level in range(len(voice["levels"])):
                 names_a_level[row] |= not math.isnan(voice["levels"][level])
         total = sums[0, 0] + sums[1, 0]
-        figures[0, symbol], figures[1, symbol] = authors, (sums[0, 1] + sums[1, 1]) / total
+        figures[0, symbol] = is_new_author[start:end].sum()
+        figures[1, symbol] = (sums[0, 1] + sums[1, 1]) / total
         for kind in range(3):
             figures[2 + kind, symbol] = sums[kind, 1] / sums[kind, 0]
-        figures[5, symbol], figures[6, symbol] = total * unsampled, novelty.mean()
+        figures[5, symbol], figures[6, symbol] = total * unsampled, novelty[start:end].mean()
         start = end
     return figures, profile, weights, np.flatnonzero(names_a_level)
 

@@ -83,7 +83,7 @@ def check_size(raw: bytes) -> None:
     """Refuse a record that is too large or too deeply nested, before it is parsed."""
     if len(raw) > limits.RECORD_BYTES:
         raise RecordError(f"record has {len(raw):,} bytes; the limit is {limits.RECORD_BYTES:,}")
-    if raw.count(b"{") + raw.count(b"[") > limits.NESTING:
+    if (b"[" in raw or raw.rfind(b"{") > 0) and raw.count(b"{") + raw.count(b"[") > limits.NESTING:
         brackets = re.findall(rb"[][{}]", _STRINGS.sub(b"", raw))
         if max(accumulate(1 if one in b"[{" else -1 for one in brackets), default=0) > limits.NESTING:
             raise RecordError(f"record is nested deeper than the limit of {limits.NESTING}")

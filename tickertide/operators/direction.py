@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from copy import copy
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from msgspec import Struct, field
 
-from tickertide.kernels.attention import readout
+from tickertide.kernels.arrays import to_device, to_numpy
+from tickertide.kernels.attention import Readout, readout
 from tickertide.operators.candles import Candles
 from tickertide.operators.day import Day
 from tickertide.operators.decoding import Quote
@@ -18,6 +17,7 @@ from tickertide.operators.prices import Features, Prices
 from tickertide.operators.queries import Queries, tweet_weights
 from tickertide.operators.stock_vectors import StockVectors
 from tickertide.operators.trading_days import calendar
+from tickertide.records import Embedding
 
 PEERS = 3
 
@@ -33,6 +33,7 @@ class Call(NamedTuple):
     price: float | None = None
     price_time: int | None = None
     adjusted: bool = False
+    embedding: Embedding | None = None
 
 
 NO_PRICES = Call("no_prices")
@@ -75,11 +76,12 @@ class _Frame:
     def __init__(self, state: DirectionState, models: Models, prices: Prices, features: Features) -> None:
         self.symbols = prices.symbols
         self.rows = {symbol: row for row, symbol in enumerate(prices.symbols)}
-        vectors, self.own = state.vectors.of(prices.symbols, models.embedder)
-        self.vectors = torch.from_numpy(vectors).to(models.device)
-        self.queries = Queries(self.vectors)
+        vectors, self.embeddings = state.vectors.of(prices.symbols, models.embedder)
+        self.vectors = to_device(vectors, models.device)
+        self.queries = Queries(self.vectors, models.device)
 
-        values, present = features.values[:, :-1], (features.usable & features.traded)[:, :-1]
+        values = features.values[:, :-1]
+        present = (features.usable & features.traded & ~features.jumped)[:, :-1]
         # Days whose prices came late have no trends. They get a tweetless day's: the mean of all stocks.
         overall = (values * present[..., None]).sum(0) / np.maximum(present.sum(0), 1)[:, None].astype(
             np.float32
@@ -92,7 +94,13 @@ class _Frame:
                 rows = np.array([self.rows.get(symbol, -1) for symbol in known.symbols])
                 local[rows[rows >= 0], column] = known.local[rows >= 0]
         self.past = np.concatenate([values, np.broadcast_to(overall, values.shape), local], 2)
-        self.memory = models.predictor.remember(torch.from_numpy(self.past).to(models.device))
+        self.memory = models.predictor.remember(to_device(self.past, models.device))
+
+    def peers(self, row: int, nearest: list[int]) -> tuple[str, ...]:
+        """A stock with no embedding of its own is like no other."""
+        kinds = self.embeddings
+        others = [self.symbols[one] for one in nearest if one >= 0 and one != row and kinds[one] != "average"]
+        return () if kinds[row] == "average" else tuple(others[:PEERS])
 
 
 class _Today(NamedTuple):
@@ -108,14 +116,12 @@ class Direction:
         self._state = state
         self._today: _Today | None = None
 
-    @torch.inference_mode()
     def live(self, day: Day, symbols: list[str]) -> dict[str, Call]:
         """Provisional calls. A stock with no bar yet counts as unchanged, and repeats its last close's."""
         today = self._prepare(day)
         rows = np.array([today.frame.rows[one] for one in symbols if one in today.frame.rows], np.int64)
         return self._calls(day, today, rows, final=False)[0]
 
-    @torch.inference_mode()
     def close(self, day: Day) -> tuple[dict[str, Call], Windows]:
         state, today = self._state, self._prepare(day)
         state.rename(day.candles.renames.values())
@@ -170,32 +176,20 @@ class Direction:
         self, day: Day, today: _Today, rows: np.ndarray, *, final: bool
     ) -> tuple[dict[str, Call], np.ndarray]:
         """The calls on the stocks in `rows`, and their inputs [rows, 33] for today."""
-        frame, features, predictor = today.frame, today.features, self._models.predictor
-        attended = features.usable[:, -1] & (features.traded[:, -1] | (not final))
-        wanted, values, mask = (
-            torch.from_numpy(one).to(self._models.device)
-            for one in (rows, features.values[:, -1].copy(), attended)
+        frame, features, device = today.frame, today.features, self._models.device
+        # A jump may be a split that nobody told of, which must not reach the other stocks' trends.
+        attended = features.usable[:, -1] & (features.traded[:, -1] | (not final)) & ~features.jumped[:, -1]
+        wanted, values, mask = (to_device(one, device) for one in (rows, features.values[:, -1], attended))
+        whole = frame.queries.exact(day.tweets) if final else frame.queries.so_far(day.tweets)
+        trends = Readout(*map(to_numpy, readout(whole.of(wanted), frame.vectors, values, mask, PEERS + 1)))
+        inputs = np.hstack(
+            np.broadcast_arrays(features.values[rows, -1], trends.global_trend, trends.local_trends)
         )
-        whole = frame.queries.so_far(day.tweets, exact=final)
-        state = replace(
-            whole, **{name: getattr(whole, name)[wanted] for name in ("maximum", "normaliser", "weighted")}
-        )
-        trends = readout(state, frame.vectors, values, mask, PEERS + 1)
-        inputs = torch.cat(
-            [values[wanted], trends.global_trend.expand(len(rows), -1), trends.local_trends], 1
-        )
-        scores = predictor.score(frame.memory.of(wanted), inputs).mean(0)
-        outputs = torch.stack([predictor.p_up(scores), scores, trends.global_weights[wanted]], 1)
+        predictor = self._models.predictor
+        scores = to_numpy(predictor.score(frame.memory.of(wanted), to_device(inputs, device))).mean(0, float)
+        outputs = np.column_stack([predictor.p_up(scores), scores, trends.global_weights[rows]]).round(6)
 
-        # With no tweets every stock weighs the same, and a stock with no embedding of its own is like none.
-        named = (frame.own & bool(day.tweets.size)).tolist()
-        columns: tuple[np.ndarray, ...] = (
-            np.asarray(features.usable.all(1)),
-            features.traded[:, -1],
-            attended,
-            features.jumped,
-            *features[-3:],
-        )
+        columns = (features.traded[:, -1], attended, features.jumped.any(1), *features[-3:])
         last = self._state.last if not final and self._state.prices.day == calendar().before(day.day) else {}
         calls = {}
         for row, (
@@ -204,27 +198,26 @@ class Direction:
             attention,
         ), nearest, ready, traded, attends, jumped, price, time, adjusted in zip(
             rows.tolist(),
-            outputs.cpu().double().numpy().round(6).tolist(),
+            outputs.tolist(),
             trends.peers.tolist(),
+            features.usable[rows].all(1).tolist(),
             *(column[rows].tolist() for column in columns),
             strict=True,
         ):
+            if not price:
+                continue
             symbol = frame.symbols[row]
             if not traded:
                 p_up, score = last.get(symbol, (None, None))
-            weakness = (
-                "warming_up" if not ready else "no_bar" if p_up is None else "price_jump" if jumped else None
+            calls[symbol] = Call(
+                "warming_up" if not ready else "no_bar" if p_up is None else "price_jump" if jumped else None,
+                p_up if ready else None,
+                score if ready else None,
+                attention if attends else None,
+                frame.peers(row, nearest) if attends and day.tweets.size else (),  # or all weigh the same
+                price,
+                time,
+                adjusted,
+                frame.embeddings[row],
             )
-            peers = [frame.symbols[one] for one in nearest if one >= 0 and one != row and named[one]]
-            if price:
-                calls[symbol] = Call(
-                    weakness,
-                    p_up if ready else None,
-                    score if ready else None,
-                    attention if attends else None,
-                    tuple(peers[:PEERS]) if attends and named[row] else (),
-                    price,
-                    time,
-                    adjusted,
-                )
-        return calls, inputs.cpu().numpy()
+        return calls, inputs

@@ -8,6 +8,20 @@ _SAME_WORDS = 0.5  # Jaccard similarity of two word sketches
 
 
 @njit(cache=True, nogil=True)
+def select_in_each(
+    pool: np.ndarray, quality: np.ndarray, starts: np.ndarray, ends: np.ndarray, count: int
+) -> np.ndarray:
+    """`select` on each of the slices of `pool`, as indices of the whole."""
+    picks, taken = np.empty(len(starts) * count, np.int64), 0
+    for part in range(len(starts)):
+        start, end = starts[part], ends[part]
+        if start < end:
+            for pick in select(pool[start:end], quality[start:end], count):
+                picks[taken], taken = start + pick, taken + 1
+    return picks[:taken]
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
 def select(pool: np.ndarray, quality: np.ndarray, count: int) -> np.ndarray:
     """Indices of up to `count` of `pool` (opinions.POOLED), best first. Ties go to the earlier one.
 
@@ -40,7 +54,9 @@ def select(pool: np.ndarray, quality: np.ndarray, count: int) -> np.ndarray:
             if cosine > _SAME_MEANING or _repeats(pick, other):
                 residual[index] = 0
             elif other["group"] == pick["group"]:
-                explained = (factors[best, :step] * factors[index, :step]).sum()
+                explained = 0.0
+                for earlier in range(step):
+                    explained += factors[best, earlier] * factors[index, earlier]
                 factors[index, step] = (cosine - explained) / length
                 residual[index] = max(residual[index] - factors[index, step] ** 2, 0) * (step + 1 < quota)
     return np.array(picks, np.int64)

@@ -1,6 +1,7 @@
 """The prices that the crowd names: targets, stops, and support or resistance."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,6 +15,9 @@ _FARTHEST = 1.6  # a level is within this factor of the price
 _FEWEST_TO_OUTVOTE = 3
 _LARGEST_SPLIT = 60
 _TARGET, _STOP, _LEVEL = "forecast", "stop_loss", "support_or_resistance"
+_FORMER = re.compile(
+    r"\b(?:from|was|prior|previously|prev)\b\W*$", re.IGNORECASE
+)  # "target raised from $40 to $65"
 
 
 class _Named(NamedTuple):
@@ -24,7 +28,7 @@ class _Named(NamedTuple):
     kind: int  # its place in batch.LEVELS
 
 
-def named_levels(numerals: Sequence[Numeral]) -> tuple[float, float, float, float] | None:
+def named_levels(numerals: Sequence[Numeral], text: str) -> tuple[float, float, float, float] | None:
     """One mention's first target, first stop, and lowest and highest level; NaN for those it lacks."""
     found: dict[str, list[float]] = {}
     for numeral in numerals:
@@ -32,6 +36,10 @@ def named_levels(numerals: Sequence[Numeral]) -> tuple[float, float, float, floa
             numeral.category in (_TARGET, _STOP, _LEVEL)
             and 0 < numeral.value < 1e9
             and "%" not in numeral.text
+            and (
+                numeral.category == _LEVEL
+                or not _FORMER.search(text, max(numeral.start - 16, 0), numeral.start)
+            )
         ):
             found.setdefault(numeral.category, []).append(numeral.value)
     if not found:

@@ -13,6 +13,7 @@ from tickertide.operators.direction import NO_PRICES, Call, Direction, Windows
 from tickertide.operators.intake import Applied, take_in
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market_state import MarketState
+from tickertide.operators.recent_sums import RecentSums
 from tickertide.operators.seen_ids import SeenIds
 from tickertide.operators.signals import Edition
 from tickertide.operators.trading_days import HOUR, NO_DAY, calendar, to_day
@@ -34,6 +35,7 @@ class Market:
         self.state = state or MarketState(models.id)
         self._models = models
         self._direction = Direction(models, self.state.direction)
+        self._recent: dict[int, RecentSums] = {}
         self._check_model(self.state.model)
 
     def apply(self, batch: Batch) -> Applied:
@@ -59,21 +61,39 @@ class Market:
             if closed:
                 yield closed
 
-    def live_signals(self, tag: str, now: int | None = None, *, oldest_only: bool = False) -> list[Signal]:
+    def live_signals(
+        self, tag: str, now: int | None = None, *, oldest_only: bool = False, clock: float | None = None
+    ) -> list[Signal]:
         """On each stock with a new record, as of `now` or the day's newest record. `tag` must be new.
 
         While partitions drain at their own pace, a later day would show only the quickest's records:
-        `oldest_only` holds those back.
+        `oldest_only` holds those back. A caller that asks many times a second gives its `clock`, in seconds,
+        to allow `RecentSums`.
         """
         made = []
-        for day in self._running_days():
-            if day.changed and not (oldest_only and day.day > min(self.state.days)):
-                names = list(day.symbols)
-                symbols = sorted(names[number] for number in day.changed)
-                day.unreviewed |= day.changed
-                day.changed = set()
-                edition = self._edition(day, "live", f"live-{tag}", now or day.time)
-                made += self._signals(day, edition, symbols, self._live_calls(day, symbols))
+        days = [day for day in self._running_days() if not (oldest_only and day.day > min(self.state.days))]
+        self._recent = {
+            day.day: self._recent.get(day.day) or RecentSums() for day in days if clock is not None
+        }
+        for day in days:
+            if clock is not None:
+                day.number(self._recent[day.day].overdue(clock))
+            if not day.changed:
+                continue
+            names = list(day.symbols)
+            symbols = sorted(names[number] for number in day.changed)
+            day.unreviewed |= day.changed
+            day.changed = set()
+            edition, calls = (
+                self._edition(day, "live", f"live-{tag}", now or day.time),
+                self._live_calls(day, symbols),
+            )
+            if clock is None:
+                made += self._signals(day, edition, symbols, calls, np.zeros(len(symbols), bool))
+            else:
+                good = self._recent[day.day].still_good(day, symbols, clock)
+                made += (some := self._signals(day, edition, symbols, calls, good))
+                self._recent[day.day].complete(some, good, clock)
         return made
 
     def live_opinions(self, tag: str) -> list[Opinion]:
@@ -92,20 +112,25 @@ class Market:
         self.state.tally("missing_bars", sum(call.weakness == "no_bar" for call in calls.values()))
         symbols = sorted(day.symbols)
         edition = self._edition(day, "close", "close", calendar().close(day.day))
-        made = self._signals(day, edition, symbols, calls)
+        made = self._signals(day, edition, symbols, calls, None)
         picks = opinions.picks(day.pool, np.array([day.symbols[symbol] for symbol in symbols], np.int64))
         self.state.traffic.close(day.traffic)
         return Closed(day.day, made, signals.opinions(day, edition, picks), windows)
 
     def _signals(
-        self, day: Day, edition: Edition, symbols: list[str], calls: dict[str, Call]
+        self,
+        day: Day,
+        edition: Edition,
+        symbols: list[str],
+        calls: dict[str, Call],
+        skipped: np.ndarray | None,
     ) -> list[Signal]:
         if not symbols:
             return []
         final = edition.kind == "close"
         # Z-scores compare the time since 16:00, so that Mondays do not stand out by their weekends.
         end = edition.time + (usual_close(day.day) - edition.time) % (24 * HOUR)
-        said = crowd.measure(day, np.array([day.symbols[symbol] for symbol in symbols]), end, whole=final)
+        said = crowd.measure(day, np.array([day.symbols[symbol] for symbol in symbols]), end, skipped)
         baselines, passed = self.state.baselines, elapsed(edition.time, end)
         z_scores = baselines.z_scores(day.day, edition.sources, symbols, said.profile, passed)
         if final:

@@ -25,6 +25,7 @@ class MentionFinder:
 
     def __init__(self, names: Mapping[str, Sequence[str]] | None = None) -> None:
         self._names = CompanyNames(names or {})
+        self.knows_names = bool(names)
 
     def in_tweet(self, text: str) -> list[Span]:
         """Every cashtag, in order and without overlap.

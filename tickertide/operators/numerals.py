@@ -7,6 +7,7 @@ from tickertide.models.posts import HANDLE, LINK, Figure
 from tickertide.models.spans import Span
 
 _SCALES = {
+    **dict.fromkeys(("cent", "cents"), -2),
     **dict.fromkeys(("k", "thousand"), 3),
     **dict.fromkeys(("lakh",), 5),
     **dict.fromkeys(("m", "mm", "mn", "mil", "mln", "million"), 6),
@@ -29,7 +30,7 @@ _NUMERAL = re.compile(
     (?:\ ?%|\ ?(?:percent|pct)\b
         |(?P<scale>
             (?:[bt]|k(?!\ (?:filing|form|report))|mm?(?!\ (?:chart|candle|time|tf\b|bar)))
-            |\ ?(?:thousand|[mb]illion|trillion|[mbt]n|[mb]ln|trl?n|[mb]il|lakh|crore)
+            |\ ?(?:thousand|[mb]illion|trillion|[mbt]n|[mb]ln|trl?n|[mb]il|lakh|crore|cents?)
         )(?![\w&])
     )?""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
@@ -77,6 +78,8 @@ def _append(figures: list[Figure], text: str, match: re.Match[str]) -> None:
     )
     exponent = _SCALES[scale.strip().lower()] if scale and not glued else 0  # "H1B" is no billion
     plain = digits.replace(",", "")
+    if exponent < 0 and float(plain) < 1:  # traders write ".14 cents" for $0.14
+        exponent = 0
     if exponent and figures:
         before = figures[-1]
         opens_range = before.end == before.digits_end and text[before.end : match.start()] in _RANGE_JOINTS

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from tickertide.models.groups import GROUPS
 from tickertide.operators.batch import VECTOR
-from tickertide.operators.dpp import select
+from tickertide.operators.dpp import select, select_in_each
 from tickertide.operators.fingerprints import KEYS
-from tickertide.operators.floods import crowding
+from tickertide.operators.floods import count_copies, group_ends
 from tickertide.operators.sample import Sample
 from tickertide.records import Mention
 
@@ -115,18 +117,19 @@ def picks(pool: Sample, wanted: np.ndarray) -> Picks:
         return
     symbols, rows = places // _PLACES, pool.rows
     # Novelty: a text that others posted too is worth a little less.
-    copies = crowding(symbols, np.ascontiguousarray(rows["keys"]), np.ones(len(rows)))
+    copies = count_copies(np.ascontiguousarray(rows["keys"]), group_ends(symbols))
     quality = rows["quality"] * (0.8 + 0.2 / copies)
 
     def chosen(among: np.ndarray) -> list[Pick]:
         return list(map(Pick, symbols[among].tolist(), among.tolist(), quality[among].tolist()))
 
     starts, ends = np.searchsorted(symbols, wanted), np.searchsorted(symbols, wanted, "right")
-    for symbol, start, end in zip(wanted.tolist(), starts.tolist(), ends.tolist(), strict=True):
-        if start < end:
-            yield symbol, chosen(start + select(rows[start:end], quality[start:end], A_STOCK))
+    for symbol, its_picks in groupby(
+        chosen(select_in_each(rows, quality, starts, ends, A_STOCK)), attrgetter("symbol")
+    ):
+        yield symbol, list(its_picks)
     best = np.lexsort((pool.ranks(index), -quality))[:_MARKET_POOL]
-    yield MARKET, chosen(best[select(rows[best], quality[best], FOR_THE_MARKET)])
+    yield MARKET, chosen(best[select(rows.take(best), quality[best], FOR_THE_MARKET)])
 
 
 def not_yet_shown(picks: Picks, pool: Sample, shown: dict[int, list[str]]) -> Picks:

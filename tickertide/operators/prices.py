@@ -38,7 +38,7 @@ class Features(NamedTuple):
     values: np.ndarray  # [S, W, 11]
     usable: np.ndarray  # [S, W]: there was enough history
     traded: np.ndarray  # [S, W]: there was a bar
-    jumped: np.ndarray  # [S]: a split-sized move that no action explains
+    jumped: np.ndarray  # [S, W]: the day's features hold a split-sized move that no action explains
     price: np.ndarray  # [S]: the last close, or 0
     price_time: np.ndarray  # [S]
     adjusted: np.ndarray  # [S]: the closes are not whole cents, so they are not the prices as traded
@@ -104,24 +104,27 @@ def _features(candles: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
     stocks, first_wanted = len(candles), DAYS - window
     values = np.zeros((stocks, window, FEATURES), np.float32)
     usable, traded = np.zeros((stocks, window), np.bool_), np.zeros((stocks, window), np.bool_)
-    jumped, adjusted = np.zeros(stocks, np.bool_), np.zeros(stocks, np.bool_)
+    jumped, adjusted = np.zeros((stocks, window), np.bool_), np.zeros(stocks, np.bool_)
     price, price_time = np.zeros(stocks), np.zeros(stocks, np.int64)
     levels, bars = np.zeros(DAYS), np.zeros(DAYS + 1, np.int64)  # adjusted closes; bars before each day
     for stock in range(stocks):
         last, level, split, dividend, odd_cents = -1, 0.0, 1.0, 0.0, 0
         for day in range(DAYS):
             candle = candles[stock, day]
-            close, move, adjusted_move = candle[CLOSE], 1.0, 1.0
+            close, ratio = candle[CLOSE], 1.0
             split *= candle[SPLIT] or 1.0
             dividend += candle[DIVIDEND]
             if close:
                 if last >= 0:
-                    move, adjusted_move = moves(candles[stock, last], candle, split, dividend)
-                jumped[stock] |= day > first_wanted - _LONGEST_MEAN and not 1 / JUMP < adjusted_move < JUMP
+                    ratio = move(candles[stock, last], candle, split, dividend)
+                if not 1 / JUMP < ratio < JUMP:
+                    jumped[stock, max(day - first_wanted, 0) : max(day + _LONGEST_MEAN - first_wanted, 0)] = (
+                        True
+                    )
                 odd_cents += (
                     day >= DAYS - _CENTS_DAYS and close > 1 and abs(close * 100 - round(close * 100)) > 0.02
                 )
-                last, level, split, dividend = day, (level or 1.0) * adjusted_move, 1.0, 0.0
+                last, level, split, dividend = day, (level or 1.0) * ratio, 1.0, 0.0
             levels[day], bars[day + 1] = level, bars[day] + (close > 0)
             if day < first_wanted:
                 continue
@@ -133,7 +136,7 @@ def _features(candles: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
             x = values[stock, day - first_wanted]
             if close:
                 x[0], x[1], x[2] = candle[OPEN] / close - 1, candle[HIGH] / close - 1, candle[LOW] / close - 1
-            x[3], x[ADJUSTED_RETURN] = move - 1, adjusted_move - 1
+            x[3] = x[ADJUSTED_RETURN] = ratio - 1  # the paper's n_close would show a dividend as a fall
             total = 0.0
             for count in range(1, _LONGEST_MEAN + 1):
                 total += levels[day + 1 - count]
@@ -146,18 +149,18 @@ def _features(candles: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
 
 
 @njit(cache=True)
-def moves(before: np.ndarray, now: np.ndarray, split: float, dividend: float) -> tuple[float, float]:
-    """The ratios of the closes and of the adjusted closes. An action counts unless the prices hold it."""
-    move = _unsplit(now[CLOSE] / before[CLOSE], split)
+def move(before: np.ndarray, now: np.ndarray, split: float, dividend: float) -> float:
+    """The ratio of the adjusted closes. An action counts unless the prices hold it."""
+    traded = _unsplit(now[CLOSE] / before[CLOSE], split)
     adjusted = (
-        _unsplit(now[ADJUSTED] / before[ADJUSTED], split) if now[ADJUSTED] and before[ADJUSTED] else move
+        _unsplit(now[ADJUSTED] / before[ADJUSTED], split) if now[ADJUSTED] and before[ADJUSTED] else traded
     )
-    if not 0.85 < adjusted / move < 1.15:  # a split that only the adjusted closes tell of
-        move = adjusted
-    paid = move * dividend / now[CLOSE]
-    if adjusted - move < paid / 2:
+    if not 0.85 < adjusted / traded < 1.15:  # a split that only the adjusted closes tell of
+        traded = adjusted
+    paid = traded * dividend / now[CLOSE]
+    if adjusted - traded < paid / 2:
         adjusted += paid
-    return min(max(move, 1e-4), 1e4), min(max(adjusted, 1e-4), 1e4)
+    return min(max(adjusted, 1e-4), 1e4)
 
 
 @njit(cache=True)

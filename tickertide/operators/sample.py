@@ -99,7 +99,7 @@ class Sample(Struct):
 @njit(cache=True, nogil=True)
 def _by_group(keys: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A counting sort of the rows of `groups`."""
-    others = np.uint64(groups.max() + 1)
+    others = np.uint64(groups.max() + 1 if len(groups) else 0)
     wanted, starts = np.zeros(others + np.uint64(1), np.bool_), np.zeros(others + np.uint64(1), np.int64)
     for group in groups:
         wanted[group] = True

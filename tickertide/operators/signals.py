@@ -38,7 +38,7 @@ def signals(
     z_scores: tuple[np.ndarray, np.ndarray],
 ) -> list[Signal]:
     numbers, date = [day.symbols[symbol] for symbol in symbols], to_date(day.day)
-    weaknesses, p_up, score, attention, peers, price, price_time, _ = zip(*calls, strict=True)
+    weaknesses, p_up, score, attention, peers, price, price_time, _, embedding = zip(*calls, strict=True)
     statuses = {one: ",".join(filter(None, [one, *edition.weaknesses])) or "ok" for one in set(weaknesses)}
     levels = {
         index: crowd_levels(named, weights, calls[index].price, calls[index].adjusted)
@@ -59,6 +59,7 @@ def signals(
         score,
         attention,
         map(list, peers),
+        embedding,
         price,
         [None if time is None else _when(time) for time in price_time],
         *day.counts[numbers].T.tolist(),
@@ -81,8 +82,12 @@ def signals(
 
 def opinions(day: Day, edition: Edition, picks: Picks) -> list[Opinion]:
     names, date, records = list(day.symbols), to_date(day.day), []
-    for number, chosen in picks:
-        columns = day.pool.rows[["time", "sentiment", "group", "is_news"]]
+    lists = list(picks)  # first, since picking moves the pool's rows
+    columns, prefix = (
+        day.pool.rows[["time", "sentiment", "group", "is_news"]],
+        f"{edition.model}:{date}:{edition.tag}",
+    )
+    for number, chosen in lists:
         symbol = None if number == MARKET else names[number]
         for rank, pick in enumerate(chosen, 1):
             (post_id, text), (time, sentiment, group, is_news) = (
@@ -91,7 +96,7 @@ def opinions(day: Day, edition: Edition, picks: Picks) -> list[Opinion]:
             )
             records.append(
                 Opinion(
-                    id=f"{edition.model}:{date}:{edition.tag}:{symbol or '*'}:{rank}",
+                    id=f"{prefix}:{symbol or '*'}:{rank}",
                     kind=edition.kind,
                     day=date,
                     time=_when(edition.time),

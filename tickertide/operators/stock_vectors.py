@@ -5,6 +5,7 @@ from msgspec import Struct
 from numba import njit
 
 from tickertide.models.embedder import Embedder
+from tickertide.records import Embedding
 
 _PRIOR_MENTIONS = 3.0  # with this many, a stock is halfway from the average embedding to its own
 _EVERYONE = ""
@@ -20,18 +21,20 @@ class StockVectors(Struct):
         moved = {new: self.sums[old]} if old in self.sums else {}
         return StockVectors(self.sums | moved, self.former | {new: self.former.get(old, old)})
 
-    def of(self, symbols: list[str], embedder: Embedder) -> tuple[np.ndarray, np.ndarray]:
-        """The embeddings [S, d], and which are a stock's own rather than the average."""
+    def of(self, symbols: list[str], embedder: Embedder) -> tuple[np.ndarray, list[Embedding]]:
+        """The embeddings [S, d], and where each comes from."""
         trained = {symbol: row for row, symbol in enumerate(embedder.symbols)}
         trained = {new: trained[old] for new, old in self.former.items() if old in trained} | trained
         rows = np.array([trained.get(symbol, -1) for symbol in symbols], np.int64)
         average = embedder.stocks.mean(0)
-        vectors, own = np.where(rows[:, None] >= 0, embedder.stocks[rows], average), rows >= 0
-        if learned := [index for index in np.flatnonzero(~own).tolist() if symbols[index] in self.sums]:
+        vectors = np.where(rows[:, None] >= 0, embedder.stocks[rows], average)
+        kinds: list[Embedding] = [
+            "trained" if one in trained else "mentions" if one in self.sums else "average" for one in symbols
+        ]
+        if learned := [index for index, kind in enumerate(kinds) if kind == "mentions"]:
             sums = np.stack([self.sums[symbols[index]] for index in learned])
             vectors[learned] += _offsets(sums, self.sums[_EVERYONE], embedder.stocks - average)
-            own[learned] = True
-        return vectors, own
+        return vectors, kinds
 
     def learn(self, unseen: set[str], symbols: list[str], tweets: np.ndarray, weights: np.ndarray) -> None:
         """Add a day's `tweets`, which number their `symbols`, for the `unseen` stocks; forget the others."""

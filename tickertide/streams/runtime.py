@@ -2,6 +2,8 @@
 
 import ctypes
 import gc
+import platform
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import TypeVar
@@ -11,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from tickertide.errors import InputError
 
 T = TypeVar("T")
+_MALLOC_OPTIONS = {-1: 128 << 20, -2: 32 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
 def choose_device(device: str) -> str:
@@ -28,16 +31,22 @@ def choose_device(device: str) -> str:
 
 
 def limit_threads(threads: int) -> None:
-    import torch
-
-    torch.set_num_threads(threads)
+    """Once the models are loaded: only training, full-size models and a GPU bring torch in."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(threads)
     threadpool_limits(threads, "blas")
 
 
 def spare_the_collector() -> None:
-    """Once all is loaded. A full collection over torch's and pandas' objects stops the process for 0.2 s."""
+    """Once all is loaded. A full collection over the libraries' objects stops the process for 0.1 s.
+
+    glibc is asked to keep freed memory, since mapping a batch's arrays anew can cost as much as filling them.
+    """
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def _has_driver() -> bool:

@@ -1,4 +1,4 @@
-"""Posts in, annotations out, in order: the annotator's text half, with no market and no torch."""
+"""Posts in, annotations out, in order: the annotator's text half, with no market."""
 
 import io
 import sys
@@ -40,8 +40,7 @@ def tag_lines(
     """Yields as soon as input is there, so that it answers line by line on a pipe."""
     finder = MentionFinder(settings.names)
     tagging = Tagging(open_model(settings.model), choose_device(settings.device))
-    if "torch" in sys.modules:  # only full-size models and a GPU need it
-        limit_threads(settings.threads)
+    limit_threads(settings.threads)
     number = 0
     for lines in _available_lines(file):
         posts: dict[int, Post] = {}

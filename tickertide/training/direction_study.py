@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -136,7 +135,7 @@ def evaluate_direction(
             name: _walk(predictors[name], stock_days, ahead, partial(fit, name=name))
             for name in (SLOT, PRICES_ALONE)
         }
-        how = "The predictor is trained again before each quarter but the first; the embeddings stay."
+        how = "Walk-forward: the predictor is trained again before each quarter but the first; the embeddings stay."
     else:
         predictors, simple, walked = {SLOT: predictor}, {}, {SLOT: _forecast(predictor, ahead)}
         how = "The model stays as it is."
@@ -185,9 +184,7 @@ def _report(
 
 def _forecast(predictor: Predictor, stock_days: StockDays) -> Forecasts:
     scores = seed_scores(predictor, stock_days.windows).mean(0).astype(float)
-    return Forecasts(
-        stock_days.days, stock_days.symbols, scores, predictor.p_up(torch.from_numpy(scores)).numpy()
-    )
+    return Forecasts(stock_days.days, stock_days.symbols, scores, predictor.p_up(scores))
 
 
 def _walk(

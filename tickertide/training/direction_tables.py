@@ -77,7 +77,7 @@ def quarters_table(methods: Methods, cost: float, note: str) -> Table:
         if len((part := scored.between(*span)).days)
     ]
     return Table(
-        "Walk-forward by quarter",
+        "By quarter",
         f"All moves, {period(days[0], days[-1])}. {note}",
         ["Quarter", "Days", "Method", "ACC, %", "Brier", "Rank IC", "Long-short net, bp"],
         rows,

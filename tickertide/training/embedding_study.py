@@ -30,7 +30,8 @@ class Attention:
     def watch(self, closed_days: Iterator[Closed]) -> Iterator[Closed]:
         for closed in closed_days:
             if closed.day < self._first:
-                vectors, own = self._state.vectors.of(closed.windows.symbols, self.embedder)
+                vectors, kinds = self._state.vectors.of(closed.windows.symbols, self.embedder)
+                own = np.array(kinds) != "average"
                 self.symbols = [one for one, has in zip(closed.windows.symbols, own, strict=True) if has]
                 self.vectors = vectors[own]
             elif closed.day <= self._last:

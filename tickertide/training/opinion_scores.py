@@ -13,7 +13,7 @@ from tickertide.operators import opinions
 from tickertide.operators.annotator import Annotator
 from tickertide.operators.candles import CLOSE, HIGH, LOW, OPEN
 from tickertide.operators.dpp import select
-from tickertide.operators.floods import crowding
+from tickertide.operators.floods import count_copies
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.sample import Sample
 from tickertide.operators.trading_days import calendar
@@ -138,7 +138,7 @@ def _described(day: int, picked: np.ndarray, vectors: np.ndarray) -> _Picks:
     np.fill_diagonal(cosines, np.nan)
     coverage = np.full(count, np.nan)
     coverage[0] = (vectors @ posts["vector"].T).max(1).mean()
-    copies = crowding(np.zeros(count, np.int64), np.ascontiguousarray(posts["keys"]), np.ones(count))
+    copies = count_copies(np.ascontiguousarray(posts["keys"]), np.array([count]))
     return _Picks(
         np.full(count, day),
         picked["stock"],

@@ -10,7 +10,7 @@ import numpy as np
 from tickertide.errors import InputError
 from tickertide.operators.candles import CLOSE, DIVIDEND, OPEN, SPLIT, Candles
 from tickertide.operators.decoding import Quote, decode
-from tickertide.operators.prices import JUMP, moves
+from tickertide.operators.prices import JUMP, move
 from tickertide.operators.trading_days import calendar, to_date
 from tickertide.streams.files.history import History
 
@@ -104,7 +104,7 @@ class _Past:
         self.dividend += candle[DIVIDEND]
         if not candle[CLOSE]:
             return 1.0
-        ratio = 1.0 if self.candle is None else moves(self.candle, candle, self.split, self.dividend)[1]
+        ratio = 1.0 if self.candle is None else move(self.candle, candle, self.split, self.dividend)
         self.candle, self.level, self.split, self.dividend = candle, self.level * ratio, 1.0, 0.0
         return ratio
 

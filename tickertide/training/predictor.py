@@ -12,7 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 from tickertide.errors import InputError
-from tickertide.models.predictor import FEATURES, Predictor, PredictorConfig
+from tickertide.kernels.arrays import to_numpy
+from tickertide.models.predictor import FEATURES, Predictor, PredictorConfig, initial_weights
 from tickertide.training.intervals import Estimate, mean
 from tickertide.training.stock_days import Progress, StockDays, is_large
 
@@ -92,11 +93,10 @@ def calibrate(
     return logit_slope, float(np.log(base_rate / (1 - base_rate)) - logit_slope * scores.mean())
 
 
-@torch.no_grad()
 def seed_scores(predictor: Predictor, windows: np.ndarray) -> np.ndarray:
     """Each seed's scores [K, N]."""
-    parts = torch.from_numpy(windows).split(2048)
-    return torch.cat([predictor(part.to(predictor.scale.device)) for part in parts], 1).cpu().numpy()
+    on_cpu = Predictor(predictor.config, {name: to_numpy(one) for name, one in predictor.weights.items()})
+    return np.concatenate([on_cpu(windows[at : at + 512]) for at in range(0, len(windows), 512)], 1)
 
 
 def _labelled_days(stock_days: StockDays) -> np.ndarray:
@@ -118,11 +118,16 @@ def _fit(
     torch.manual_seed(seed)
     windows, labels = torch.from_numpy(past.windows), torch.from_numpy(np.sign(past.moves))
     large = torch.from_numpy(np.flatnonzero(is_large(past.moves)))
-    predictor, scale = Predictor(config).to(device), windows[large, -1].std(0).clamp(min=1e-4).to(device)
-    predictor.scale.copy_(scale)
+    scale = windows[large, -1].std(0).clamp(min=1e-4).to(device)
+    learned = {
+        name: torch.tensor(one, device=device, requires_grad=True)
+        for name, one in initial_weights(config, seed).items()
+        if name != "scale"
+    }
+    predictor = Predictor(config, learned | {"scale": scale.clone()})
     for inputs in without:
-        predictor.scale[inputs] = math.inf  # which makes them 0
-    optimiser = torch.optim.Adam(predictor.parameters(), LEARNING_RATE, weight_decay=PENALTY, fused=True)
+        predictor.weights["scale"][inputs] = math.inf  # which makes them 0
+    optimiser = torch.optim.Adam(learned.values(), LEARNING_RATE, weight_decay=PENALTY, fused=True)
     parts = math.ceil(len(large) / BATCH)
     batches = (batch for _ in count() for batch in large[torch.randperm(len(large))].tensor_split(parts))
     for batch in islice(batches, _steps(past)):
@@ -132,7 +137,7 @@ def _fit(
         (1 - signs * predictor(pushed)).relu().mean(1).sum().backward()
         optimiser.step()
         stepped()
-    return predictor.requires_grad_(False)
+    return Predictor(config, {name: to_numpy(one) for name, one in predictor.weights.items()})
 
 
 def _adversarial(predictor: Predictor, windows: Tensor, signs: Tensor, scale: Tensor) -> Tensor:

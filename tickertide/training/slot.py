@@ -6,7 +6,7 @@ from pathlib import Path
 from tickertide.errors import InputError
 from tickertide.models.embedder import Embedder
 from tickertide.models.folder import check_destination, open_model, writing_part
-from tickertide.models.predictor import Predictor, PredictorConfig
+from tickertide.models.predictor import Predictor, PredictorConfig, initial_weights
 from tickertide.operators.mentions import MentionFinder
 from tickertide.operators.trading_days import NO_DAY, calendar, to_date, to_day
 from tickertide.settings import EngineSettings
@@ -51,7 +51,8 @@ def train_slot(
         )
         del tweets
         config = PredictorConfig(trained_until=to_date(last))
-        models = slot_alone(base, device, Embedder(folder, device), Predictor(config).to(device))
+        Predictor(config, initial_weights(config, seed)).save(folder)  # the inputs do not depend on it
+        models = slot_alone(base, device, Embedder(folder, device), Predictor.load(folder, device))
         stock_days = collect_stock_days(
             closes(Replay(history, models, settings, progress), last), first, last
         )

@@ -122,7 +122,7 @@ def collect_stock_days(closed_days: Iterator[Closed], first: int, last: int) -> 
     if not size:
         raise InputError(
             f"from {to_date(first)} through {to_date(last)}, the days of the tweets, no stock has a bar with "
-            "40 trading days of bars behind it: give daily bars for those days and the two months before"
+            "39 trading days of bars behind it: give daily bars for those days and the two months before"
         )
     if thinning.step > 1:
         log.warning("to bound memory, one stock in %d is kept; all take part in the attention", thinning.step)

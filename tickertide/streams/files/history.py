@@ -11,7 +11,8 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import date
 from itertools import starmap
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tickertide.errors import InputError, RecordError
 from tickertide.operators.decoding import Post, Quote, decode
@@ -46,7 +47,7 @@ _SAME_SHORT_ID = """
 """
 
 
-class Record(NamedTuple):
+class Record(Struct, frozen=True, gc=False):
     """`value` is the topic's JSON and has passed `decode`. `key` is a post's id or a bar's symbol."""
 
     source: Source

@@ -49,9 +49,10 @@ class AnnotateStage:
         """Records that another model's workers annotate go to the journal alone."""
         batch, annotations, errors = self._annotator(records)
         with self._context.metrics.timer("encode"):
+            bad = [(records[row], why) for row, why in errors]
+            origin = self._context.origin
             rejects = [
-                reject(self._context.origin(*records[row][:3]), why, records[row].value)
-                for row, why in errors
+                reject(origin(one.source, one.partition, one.offset), why, one.value) for one, why in bad
             ]
             outbox = Outbox().add(annotations=annotations, rejects=rejects) if is_ours else Outbox()
             outbox.topics["journal"] = [(None, record) for record in journal_records(batch)]

@@ -58,7 +58,7 @@ class Folding:
         tag = f"{self._name}-{self._editions}"
         with self._context.metrics.timer("live"):
             backfilling = time.monotonic() < self.history_at + _BACKFILL_SECONDS
-            signals = self._market.live_signals(tag, oldest_only=backfilling)
+            signals = self._market.live_signals(tag, oldest_only=backfilling, clock=time.monotonic())
             return self._add(Outbox(), signals, self._market.live_opinions(tag) if with_opinions else [])
 
     def _add(self, outbox: Outbox, signals: list[Signal], opinions: list[Opinion]) -> Outbox:
