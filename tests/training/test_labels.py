@@ -72,7 +72,7 @@ def test_a_text_tested_in_one_set_is_trained_on_in_none(tmp_path):
     sets = load_sets([f"twitter_fin_news={tmp_path}"])
     assert [example.post.text for example in sets[0].train + sets[0].tuning] == ["something else"]
     posts = [with_cashtags(text) for text in ("$C soars today", "news in 1 hour", "news in 2 hour")]
-    kept = fresh_posts(posts, sets, 9) + fresh_posts(posts, sets, 9, held_out=True)
+    kept = fresh_posts(posts, sets) + fresh_posts(posts, sets, held_out=True)
     assert [post.text for post in kept] == ["news in 1 hour"]
 
 

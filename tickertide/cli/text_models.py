@@ -178,9 +178,9 @@ def train_tagger(
         encoder, epochs=epochs or TaggerRecipe.epochs, seed=seed, device=_device(device, threads)
     )
     store = Answers(answers, recipe.device)
-    tweet_posts = fresh_posts(read_posts(tweets or (), "tweets", finder), sets, amounts.tweets)
-    news_posts = fresh_posts(read_posts(news or (), "news", finder), sets, amounts.news)
-    curriculum = gather(sets, tweet_posts, news_posts, teachers, store, amounts)
+    tweet_posts = fresh_posts(read_posts(tweets or (), "tweets", finder), sets)
+    news_posts = fresh_posts(read_posts(news or (), "news", finder), sets)
+    curriculum = gather(sets, tweet_posts, news_posts, teachers, store, amounts, encoder)
     network, tokenizer = distil(curriculum, sets, teachers, store, recipe)
     with writing_part(out, "tagger", replace(teachers, parts=teachers.parts - _TEACHERS)) as folder:
         network.save(folder, tokenizer)
@@ -210,7 +210,7 @@ def evaluate_tagger(
     for line in score_lines(folder, sets, chosen):
         echo(line)
     if tweets:
-        posts = fresh_posts(read_posts(tweets, "tweets", MentionFinder()), sets, 2000, held_out=True)
+        posts = fresh_posts(read_posts(tweets, "tweets", MentionFinder()), sets, held_out=True)[:2000]
         echo("\n".join(vector_lines(folder, posts, encoder, chosen)))
 
 

@@ -1,18 +1,26 @@
 """Gathers the tagger's lessons: labelled sets, posts that the teachers judge, and invented posts."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from tickertide.models.folder import ModelFolder
 from tickertide.models.posts import Post
+from tickertide.models.tagger import Tagger
 from tickertide.training.examples import fingerprint
 from tickertide.training.labelled_sets import LabelledSet
-from tickertide.training.lessons import Lesson, can_splice, scrambled, spliced, with_a_stock
+from tickertide.training.lessons import Lesson, can_splice, spliced, with_a_stock
 from tickertide.training.numerals import merged
 from tickertide.training.phrases import invent_levels, invent_opinions
-from tickertide.training.teaching import Answers, teach_numerals, teach_sentiment
+from tickertide.training.teaching import Answers, meanings, teach_numerals, teach_sentiment
+from tickertide.training.variants import related_words, reworded, scrambled
+
+_VARIANTS_A_POST = 20  # at most
+_LEAST_DOUBT = 0.03  # a tagger can be sure and wrong, so every text has some chance to be judged
+_REAL_ODDS = 2.5  # of a real post over a variant that is doubted as much
 
 
 class Amounts(NamedTuple):
@@ -21,9 +29,11 @@ class Amounts(NamedTuple):
     tweets: int = 12_000
     news: int = 14_000
     scrambled: int = 26_000
+    candidates: int = 400_000  # more variants, which compete with the remaining real posts to be `doubted`
+    doubted: int = 200_000
     numerals: int = 2_000
-    opinions: int = 12_000
-    levels: int = 2_000
+    opinions: int = 20_000
+    levels: int = 3_000
     spliced: int = 4_000
 
 
@@ -31,7 +41,7 @@ class Amounts(NamedTuple):
 class Curriculum:
     labelled: list[Lesson]
     unlabelled: list[Lesson]
-    scrambled: list[Lesson]
+    variants: list[Lesson]  # and the doubted posts: these teach sentiment alone
     amounts: Amounts
 
     def epoch(self, seed: int) -> list[Lesson]:
@@ -46,7 +56,7 @@ class Curriculum:
             made_up += [
                 spliced(rng.choice(halves), rng.choice(halves), rng) for _ in range(self.amounts.spliced)
             ]
-        return self.labelled + again + self.unlabelled + self.scrambled + made_up
+        return self.labelled + again + self.unlabelled + self.variants + made_up
 
 
 def gather(
@@ -56,6 +66,7 @@ def gather(
     teachers: ModelFolder,
     answers: Answers,
     amounts: Amounts,
+    sentence_encoder: str,
 ) -> Curriculum:
     """A teacher that the folder lacks is skipped, and the labels alone teach its task."""
     training = [example for labelled in sets for example in labelled.train]
@@ -63,18 +74,25 @@ def gather(
     examples += merged([e for e in training if e.has_numerals])
     labelled = [Lesson.blank(example.post) for example in examples]
     unjudged = [e.post for e in training if not (e.has_sentiment or e.has_numerals)]
-    unlabelled = [Lesson.blank(post) for post in (*unjudged, *tweets, *news)]
+    unlabelled = [
+        Lesson.blank(post) for post in (*unjudged, *tweets[: amounts.tweets], *news[: amounts.news])
+    ]
     variants = []
 
     if "sentiment" in teachers.parts:
         rng = random.Random(0)
-        held_out = {fingerprint(e.post.text) for one in sets for e in one.tuning + one.test}
-        pools = [[e.post for e in one.train] for one in sets if any(e.has_sentiment for e in one.train)]
-        for index in range(amounts.scrambled if pools else 0):
-            pool = pools[index % len(pools)]
-            post = scrambled(rng.choice(pool), pool, rng)
-            if fingerprint(post.text) not in held_out:
-                variants.append(Lesson.blank(post))
+        related = related_words(
+            [*(e.post for e in training), *news], lambda words: meanings(words, sentence_encoder, answers)
+        )
+
+        def either(post: Post, pool: Sequence[Post], rng: random.Random) -> Post:
+            return scrambled(post, pool, rng) if rng.random() < 0.4 else reworded(post, related, rng)
+
+        posts = list(_variants(sets, amounts.scrambled, scrambled, rng))
+        spare = [*tweets[amounts.tweets :], *news[amounts.news :]]
+        candidates = list(_variants(sets, amounts.candidates, either, rng))
+        posts += _doubted(spare, candidates, Tagger(teachers.part("tagger")))[: amounts.doubted]
+        variants = [Lesson.blank(post) for post in posts]
         silent = [lesson for lesson, e in zip(labelled, examples, strict=True) if not e.has_sentiment]
         teach_sentiment(silent + unlabelled + variants, teachers.part("sentiment"), answers)
 
@@ -91,3 +109,30 @@ def gather(
     for lesson, example in zip(labelled, examples, strict=True):
         lesson.take_labels(example)
     return Curriculum(labelled, unlabelled, variants, amounts)
+
+
+def _variants(
+    sets: Sequence[LabelledSet],
+    count: int,
+    vary: Callable[[Post, Sequence[Post], random.Random], Post],
+    rng: random.Random,
+) -> Iterator[Post]:
+    """The sentiment sets take turns. A variant that comes out as a held-back text is dropped."""
+    held_out = {fingerprint(e.post.text) for one in sets for e in one.tuning + one.test}
+    pools = [[e.post for e in one.train] for one in sets if any(e.has_sentiment for e in one.train)]
+    for index in range(min(count, _VARIANTS_A_POST * sum(map(len, pools)))):
+        pool = pools[index % len(pools)]
+        post = vary(rng.choice(pool), pool, rng)
+        if fingerprint(post.text) not in held_out:
+            yield post
+
+
+def _doubted(real: list[Post], variants: list[Post], tagger: Tagger) -> list[Post]:
+    """All of them in a random order, with those that `tagger` is unsure of towards the front.
+
+    A teacher's time is the cost of training, and most posts are plain to any model.
+    """
+    posts = real + variants
+    odds = 1 - tagger.sentiments(posts).texts.max(1) + _LEAST_DOUBT
+    odds[: len(real)] *= _REAL_ODDS
+    return [posts[at] for at in np.argsort(np.random.default_rng(0).exponential(size=len(posts)) / odds)]

@@ -1,12 +1,11 @@
 """What the one-pass tagger learns from: posts with target distributions, from labels or from teachers."""
 
 import random
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tickertide.models.posts import CATEGORIES, SENTIMENTS, Post, cut
+from tickertide.models.posts import CATEGORIES, SENTIMENTS, Post
 from tickertide.models.spans import Span
 from tickertide.models.tagger import VECTOR_SIZE
 from tickertide.training.examples import Example, as_post
@@ -95,33 +94,3 @@ def can_splice(lesson: Lesson) -> bool:
         and post.spans[0].start == 0 < post.spans[0].end
         and bool(lesson.mentions.any())
     )
-
-
-def scrambled(post: Post, others: Sequence[Post], rng: random.Random) -> Post:
-    """A new text near a labelled one, for a teacher to judge: crossed with another, cropped, or reworded."""
-    words, other = _words(post), _words(rng.choice(others))
-    kind = rng.random()
-    if kind < 0.45:
-        share = rng.uniform(0.3, 0.7)
-        words = words[: max(int(len(words) * share), 1)] + other[int(len(other) * share) :]
-    elif kind < 0.7:
-        length = max(int(len(words) * rng.uniform(0.35, 0.75)), 3)
-        start = rng.randint(0, max(len(words) - length, 0))
-        words = words[start : start + length]
-    else:
-        words = [
-            rng.choice(_words(rng.choice(others)) or [word]) if rng.random() < 0.2 else word for word in words
-        ]
-    text, spans = "", []
-    for word in words[:32]:
-        if isinstance(word, Span):
-            spans.append(Span(len(text), len(text) + 2, word.symbol))
-        text += "$X " if isinstance(word, Span) else word + " "
-    return as_post(text.rstrip(), spans)
-
-
-def _words(post: Post) -> list[str | Span]:
-    words: list[str | Span] = []
-    for part in cut(post, at_figures=False):
-        words += part.split() if isinstance(part, str) else [part] if isinstance(part, Span) else []
-    return words

@@ -29,8 +29,8 @@ class NumeralRecipe:
 
 
 RUNS = {
-    "xlm-roberta": NumeralRecipe("FacebookAI/xlm-roberta-base", Schedule(epochs=3, rate=8e-5)),
-    "bert": NumeralRecipe("google-bert/bert-base-uncased", Schedule(epochs=3, rate=8e-5), normalise=True),
+    "xlm-roberta": NumeralRecipe("FacebookAI/xlm-roberta-base", Schedule(epochs=5, rate=8e-5)),
+    "bert": NumeralRecipe("google-bert/bert-base-uncased", Schedule(epochs=5, rate=8e-5), normalise=True),
 }
 
 

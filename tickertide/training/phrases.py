@@ -1,4 +1,5 @@
-"""Invents labelled posts from `phrases.toml`: slang, negation, options, contrasts and price levels.
+"""Invents labelled posts from `phrases.toml` and `headlines.toml`: slang, negation, options, contrasts, price
+levels and company news.
 
 The public sets have few posts that praise one stock and damn another, and 24 stop losses in all.
 """
@@ -14,14 +15,20 @@ from tickertide.models.posts import CATEGORIES, SENTIMENTS
 from tickertide.models.spans import Span
 from tickertide.training.examples import Example, as_post
 
-_BOOK = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 _CHOICE = re.compile(r"\(([^()]*)\)")
 _WORD = re.compile(r"<(\w+)>")
-_SLOT = re.compile(r"\{(!?)(\w+)\}")
+_SLOT = re.compile(r"\{(!?)([\w:]+)\}")
+_BOOK, _NEWS = (
+    tomllib.loads(Path(__file__).with_name(name).read_text(encoding="utf-8"))
+    for name in ("phrases.toml", "headlines.toml")
+)
+_WORDS = _BOOK["words"] | _NEWS["words"]
 _WITH_NUMERALS = {
-    kind: [phrase for phrase in phrases if any(slot in CATEGORIES for _, slot in _SLOT.findall(phrase))]
+    kind: [one for one in phrases + _NEWS["phrases"][kind] if any(f"{name}}}" in one for name in CATEGORIES)]
     for kind, phrases in _BOOK["phrases"].items()
 }
+_MONTHS = ("Jan", "Feb", "March", "April", "June", "Aug", "Sept", "Oct", "Dec")
+_AMOUNTS = ("B", "M", " billion", " million", " bln")
 _STOCKS = {"up": "positive", "flat": "neutral", "down": "negative"}
 
 
@@ -49,10 +56,19 @@ class _Draft:
             template += " " + rng.choice(_BOOK["closers"])
         self.write(template + (" " + emoji if rng.random() < 0.12 else ""), sentiment)
 
+    def headline(self, sentiment: str) -> None:
+        self.write(self.rng.choice(_NEWS["phrases"][sentiment]), sentiment)
+
     def levels(self) -> None:
         kinds = self.rng.sample(sorted(_BOOK["levels"]), self.rng.randint(1, 3))
         joint = self.rng.choice((", ", " ", ". ", "\n", " | "))
         self.write("{s} " + joint.join(self.rng.choice(_BOOK["levels"][kind]) for kind in kinds), None)
+
+    def quotes(self) -> None:
+        """A list of stocks, each with a number of its own."""
+        entry, joint = self.rng.choice(_BOOK["listings"]), self.rng.choice((" ", " ", ", ", "\n", " | "))
+        for place in range(self.rng.randint(2, 5)):
+            self.write(joint * bool(place) + entry, None)
 
     def write(self, template: str, sentiment: str | None) -> None:
         rng = self.rng
@@ -69,9 +85,9 @@ class _Draft:
             elif slot in _STOCKS:
                 self._stock(_STOCKS[slot])
             else:
-                written = _spell(slot, level * rng.uniform(0.85, 1.2), rng)
+                written = _spell(slot, level, rng)
                 where = range(len(self.text), len(self.text) + len(written))
-                self.numerals.append((where, slot.removeprefix("count_"), [] if unowned else own))
+                self.numerals.append((where, slot.rpartition(":")[2], [] if unowned else own))
                 self.text += written
             self.text += after
 
@@ -98,20 +114,22 @@ class _Draft:
         return symbol
 
     def _choose(self, template: str) -> str:
-        template = _WORD.sub(lambda name: f"({_BOOK['words'][name[1]]})", template)
+        template = _WORD.sub(lambda name: f"({_WORDS[name[1]]})", template)
         while _CHOICE.search(template):
             template = _CHOICE.sub(lambda choice: self.rng.choice(choice[1].split("|")), template)
         return template
 
 
 def invent_opinions(count: int, seed: int) -> list[Example]:
-    """About half speak of two or three stocks, each in its own way."""
+    """Many speak of two or three stocks, each in its own way."""
 
     def compose(draft: _Draft) -> None:
+        is_news = draft.rng.random() < 0.35
+        clause = draft.headline if is_news else draft.phrase
         if draft.rng.random() < 0.1:
-            draft.write(draft.rng.choice(_BOOK["phrases"]["comparisons"]), None)
+            draft.write(draft.rng.choice((_NEWS if is_news else _BOOK)["phrases"]["comparisons"]), None)
         else:
-            _join(draft, lambda: draft.phrase(draft.rng.choices(SENTIMENTS, (3, 2, 3))[0]))
+            _join(draft, lambda: clause(draft.rng.choices(SENTIMENTS, (3, 2, 3))[0]), 0.2 if is_news else 0.5)
 
     return _invent(count, seed, compose)
 
@@ -120,12 +138,18 @@ def invent_levels(count: int, seed: int) -> list[Example]:
     """Each holds at least one numeral."""
 
     def clause(draft: _Draft) -> None:
-        if draft.rng.random() < 0.4:
+        if draft.rng.random() < 0.45:
             draft.levels()
         else:
             draft.phrase(draft.rng.choice(SENTIMENTS), numerals_only=True)
 
-    examples = _invent(count, seed, lambda draft: _join(draft, lambda: clause(draft)))
+    def compose(draft: _Draft) -> None:
+        if draft.rng.random() < 0.08:
+            draft.quotes()
+        else:
+            _join(draft, lambda: clause(draft), 0.5)
+
+    examples = _invent(count, seed, compose)
     return [example for example in examples if example.has_numerals]
 
 
@@ -142,28 +166,38 @@ def _invent(count: int, seed: int, compose: Callable[[_Draft], None]) -> list[Ex
     return examples
 
 
-def _join(draft: _Draft, clause: Callable[[], None]) -> None:
+def _join(draft: _Draft, clause: Callable[[], None], several: float) -> None:
     clause()
-    for _ in range(draft.rng.choices((0, 1, 2), (50, 44, 6))[0]):
+    for _ in range(draft.rng.choices((0, 1, 2), (1 - several, 0.88 * several, 0.12 * several))[0]):
         draft.text += draft.rng.choice(_BOOK["joints"])
         clause()
 
 
-def _spell(slot: str, price: float, rng: random.Random) -> str:
-    month = rng.choice(("Jan", "Feb", "March", "April", "June", "Aug", "Sept", "Oct", "Dec"))
-    match slot:
+def _spell(slot: str, level: float, rng: random.Random) -> str:
+    *manner, category = slot.split(":")
+    low, high = (1.05, 1.3) if "high" in manner else (0.7, 0.95) if "low" in manner else (0.85, 1.2)
+    factor = rng.uniform(low, high)
+    if "count" in manner:
+        return str(rng.randint(1, 4))
+    if "eps" in manner:
+        return f"{'$' * (level % 1 < 0.8)}{(level % 4 + 0.2) * factor:.2f}"
+    match category:
         case "relative_percentage" | "absolute_percentage":
             return rng.choice((f"{rng.randint(2, 40)}%", f"{rng.uniform(0.5, 15):.1f}%"))
         case "date" | "maturity_date":
-            return rng.choice((f"{month} {rng.randint(1, 28)}", f"{rng.randint(1, 12)}/{rng.randint(1, 28)}"))
-        case "count_date":
-            return str(rng.randint(2, 9))
+            day = rng.randint(1, 28)
+            return rng.choice((f"{rng.choice(_MONTHS)} {day}", f"{rng.randint(1, 12)}/{day}"))
         case "time":
             return f"{rng.randint(1, 11)}{rng.choice(('pm', 'am', ':30', ':00 ET'))}"
         case "quantity":
             return rng.choice((f"{rng.randint(1, 60) * 50:,}", f"{rng.randint(2, 90)}k"))
         case "money":
-            return f"${rng.uniform(1, 90):.1f}{rng.choice(('B', 'M', ' billion', ' million'))}"
+            return f"${(level % 90 + 1) * factor:.1f}{_AMOUNTS[int(100 * level) % len(_AMOUNTS)]}"
         case "indicator":
             return rng.choice(("20", "50", "100", "200"))
-    return rng.choice(("", "", "$")) + f"{price:.{rng.choice((0, 0, 1, 2, 2))}f}"
+        case "exercise_price":
+            return rng.choice(("", "", "$")) + str(5 * round(level * factor / 5 + 1))
+    return (
+        rng.choice(("", "", "$"))
+        + f"{level * factor:.{2 if manner and level < 12 else rng.choice((0, 0, 1, 2, 2))}f}"
+    )

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, time
-from itertools import islice
 from pathlib import Path
 from time import time_ns
 
@@ -48,10 +47,8 @@ def read_posts(paths: Sequence[Path], source: Source, finder: MentionFinder) -> 
         )
 
 
-def fresh_posts(
-    posts: Iterable[Post], sets: Sequence[LabelledSet], count: int, held_out: bool = False
-) -> list[Post]:
-    """A fixed sample with no labelled set's text, and one post only of a bot that varies tickers and numbers.
+def fresh_posts(posts: Iterable[Post], sets: Sequence[LabelledSet], held_out: bool = False) -> list[Post]:
+    """In a fixed random order, with no labelled set's text, and one post only of a bot that varies tickers and numbers.
 
     A fifth of all texts is never taught, and `held_out` draws from that fifth instead.
     """
@@ -63,4 +60,4 @@ def fresh_posts(
     ordered = (distinct[key] for key in sorted(distinct))
     # Long ticker lists are common and all alike.
     varied = (post for post in ordered if len(post.spans) <= 4 or fingerprint(post.text) % 7 == 0)
-    return list(islice((post for post in varied if in_test_fifth(post.text) == held_out), count))
+    return [post for post in varied if in_test_fifth(post.text) == held_out]
