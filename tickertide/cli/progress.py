@@ -3,14 +3,10 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+
+from tickertide.streams.progress import Progress
 
 _SECONDS_A_LINE = 5
-
-
-class Progress(Protocol):
-    def __call__(self, label: str, done: int, total: int, /) -> None:
-        """`total` is 0 when it is not known."""
 
 
 @contextmanager

@@ -184,7 +184,9 @@ def train_tagger(
     network, tokenizer = distil(curriculum, sets, teachers, store, recipe)
     with writing_part(out, "tagger", replace(teachers, parts=teachers.parts - _TEACHERS)) as folder:
         network.save(folder, tokenizer)
-    echo(f"Wrote {out}.")
+    echo(
+        f"Wrote {out}. Its sentence vectors are new, so fit the opinions' groups to them with `train opinions`."
+    )
 
 
 def evaluate_tagger(

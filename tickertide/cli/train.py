@@ -12,12 +12,13 @@ from typer import Option
 
 from tickertide.cli.inputs import InputOptions
 from tickertide.cli.options import ClusterOptions, EngineOptions, Seed
-from tickertide.cli.progress import Progress, showing_progress
+from tickertide.cli.progress import showing_progress
 from tickertide.errors import InputError
 from tickertide.models.folder import check_destination
 from tickertide.records import Source
 from tickertide.settings import Cluster, EngineSettings
 from tickertide.streams.files.inputs import Inputs
+from tickertide.streams.progress import Progress
 
 if TYPE_CHECKING:
     from tickertide.streams.files.history import History

@@ -5,10 +5,10 @@ from enum import IntEnum
 import numpy as np
 from msgspec import Struct
 
+from tickertide.models.tagger import VECTOR_SIZE
 from tickertide.operators.decoding import Quote
 from tickertide.operators.fingerprints import KEYS
 
-VECTOR = 64
 LEVELS = ("target", "stop", "lower", "upper")  # the last two: the lowest and highest support or resistance
 
 
@@ -56,7 +56,7 @@ CANDIDATE = np.dtype(
         ("quality", np.float32),
         ("group", np.int8),
         ("sketch", np.uint64, 4),
-        ("vector", np.float32, VECTOR),
+        ("vector", np.float32, VECTOR_SIZE),
     ]
 )
 

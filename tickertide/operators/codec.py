@@ -21,10 +21,12 @@ class Codec(Generic[T]):
         self._header = f"tickertide {kind} {version}\n".encode()
         self._decoder = msgspec.msgpack.Decoder(layout, dec_hook=_array)
 
-    def encode(self, value: T) -> bytes:
-        return self._header + msgspec.msgpack.encode(value, enc_hook=_fields)
+    def encode(self, value: T) -> bytearray:
+        stored = bytearray(self._header)
+        msgspec.msgpack.Encoder(enc_hook=_fields).encode_into(value, stored, len(stored))
+        return stored
 
-    def decode(self, stored: bytes) -> T:
+    def decode(self, stored: bytes | bytearray) -> T:
         if not stored.startswith(self._header):
             name, _, version = stored[:40].partition(b"\n")[0].rpartition(b" ")
             if name == f"tickertide {self._kind}".encode() and version.isdigit():

@@ -26,10 +26,10 @@ def flood_weights(voices: np.ndarray, mass: np.ndarray, ends: np.ndarray) -> tup
         shares[row], original[row] = voice["share"], not voice["is_retweet"]
     most, copies = np.ones(size), np.ones(size)
     for column in range(KEYS):
-        first = _first_with_key(keys[column], ends)
+        first = first_with_key(keys[column], ends)
         _raise_to_totals(most, first, mass)
         _raise_to_totals(copies, first, original)
-    first = _first_with_key(authors, ends)
+    first = first_with_key(authors, ends)
     _raise_to_totals(most, first, mass)
     return shares / most, original / copies, signed & (first == np.arange(size))
 
@@ -39,7 +39,7 @@ def count_copies(keys: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """For each row, the most rows that share one of its `keys` [N, K]."""
     most = np.ones(len(keys))
     for column in range(keys.shape[1]):
-        _raise_to_totals(most, _first_with_key(keys[:, column].copy(), ends), np.ones(len(keys)))
+        _raise_to_totals(most, first_with_key(keys[:, column].copy(), ends), np.ones(len(keys)))
     return most
 
 
@@ -51,7 +51,7 @@ def group_ends(groups: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True)
-def _first_with_key(keys: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def first_with_key(keys: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """For each row, the first row with the same key, by an open hash table of rows."""
     first, table, start = np.empty(len(keys), np.uint32), np.empty(8 * len(keys) + 4, np.int32), 0
     for end in ends:

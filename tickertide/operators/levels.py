@@ -3,11 +3,13 @@
 import math
 import re
 from collections.abc import Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Final
 
 import numpy as np
+from numba import njit
 
+from tickertide.operators.batch import LEVELS
+from tickertide.operators.floods import first_with_key
 from tickertide.records import Level, Levels, Numeral
 
 NO_LEVELS = (math.nan,) * 4
@@ -20,21 +22,13 @@ _FORMER = re.compile(
 )  # "target raised from $40 to $65"
 
 
-class _Named(NamedTuple):
-    value: float
-    weight: float
-    voice: float  # 1, or less for a post among repeats
-    author: int
-    kind: int  # its place in batch.LEVELS
-
-
 def named_levels(numerals: Sequence[Numeral], text: str) -> tuple[float, float, float, float] | None:
     """One mention's first target, first stop, and lowest and highest level; NaN for those it lacks."""
     found: dict[str, list[float]] = {}
     for numeral in numerals:
         if (
             numeral.category in (_TARGET, _STOP, _LEVEL)
-            and 0 < numeral.value < 1e9
+            and 1e-9 < numeral.value < 1e9
             and "%" not in numeral.text
             and (
                 numeral.category == _LEVEL
@@ -56,54 +50,72 @@ def crowd_levels(
     Posts quote the prices of their day, which lie far above a price that is `adjusted` for a later split.
     If enough voices agree on such a price, or if there is no price at all, their median stands in for it.
     """
-    columns = (voices[name].tolist() for name in ("levels", "share", "author"))
-    values = sorted(
-        _Named(value, weight, weight / share, author, kind)
-        for levels, share, author, weight in zip(*columns, weights.tolist(), strict=True)
-        for kind, value in enumerate(levels)
-        if not math.isnan(value)
+    values = voices["levels"].astype(np.float64).ravel()
+    order = values.argsort()  # NaN comes last
+    found = _levels(voices, weights, values[order], order, price or 0.0, adjusted)
+    levels = [Level(float(f"{value:.7g}"), count) if value else None for value, count in found]
+    basis: Final = "none" if price is None else "adjusted" if adjusted else "traded"
+    return Levels(basis, *levels) if any(levels) else None
+
+
+@njit(cache=True)
+def _levels(
+    voices: np.ndarray,
+    weights: np.ndarray,
+    values: np.ndarray,
+    order: np.ndarray,
+    price: float,
+    adjusted: bool,
+) -> tuple:
+    """The price and count of the target, stop, support and resistance. A kind is a place in LEVELS."""
+    named = voices, weights, values, order
+    centre, agreeing = _level(*named, 0.0, np.inf, range(4))[0], 0
+    if price and adjusted and _FARTHEST < centre / price < _LARGEST_SPLIT:
+        for kind in range(4):
+            agreeing = max(
+                agreeing, _level(*named, centre / _FARTHEST, centre * _FARTHEST, range(kind, kind + 1))[1]
+            )
+    if price and agreeing < _FEWEST_TO_OUTVOTE:
+        centre = price
+    low, high = centre / _FARTHEST, centre * _FARTHEST
+    return (
+        _level(*named, low, high, range(1)),
+        _level(*named, low, high, range(1, 2)),
+        _level(*named, low, centre, range(2, 4)),
+        _level(*named, np.nextafter(centre, np.inf), high, range(2, 4)),
     )
-    centre = _median(values)
-    if price is not None:
-        agreeing = max(
-            _voices([one for one in values if one.kind == kind and _near(one.value, centre)])
-            for kind in range(4)
-        )
-        if not (adjusted and _FARTHEST < centre / price < _LARGEST_SPLIT and agreeing >= _FEWEST_TO_OUTVOTE):
-            centre = price
-    near = [one for one in values if _near(one.value, centre)]
-    if not near:
-        return None
-    return Levels(
-        "none" if price is None else "adjusted" if adjusted else "traded",
-        target=_level([one for one in near if one.kind == 0]),
-        stop=_level([one for one in near if one.kind == 1]),
-        support=_level([one for one in near if one.kind > 1 and one.value <= centre]),
-        resistance=_level([one for one in near if one.kind > 1 and one.value > centre]),
-    )
 
 
-def _near(value: float, centre: float) -> bool:
-    return 1 / _FARTHEST <= value / centre <= _FARTHEST
+@njit(cache=True)
+def _level(
+    voices: np.ndarray,
+    weights: np.ndarray,
+    values: np.ndarray,
+    order: np.ndarray,
+    low: float,
+    high: float,
+    kinds: range,
+) -> tuple[float, int]:
+    """The weighted median and the count of the sorted `values` from `low` to `high`, of those `kinds`; or zeros.
 
-
-def _voices(values: list[_Named]) -> int:
-    """Repeats count once, but the same words with another price, from another account, are no repeat."""
-    different = min(len({one.value for one in values}), len({one.author for one in values}))
-    return max(int(sum(one.voice for one in values) + 0.501), different)
-
-
-def _level(values: list[_Named]) -> Level | None:
-    return Level(float(f"{_median(values):.7g}"), _voices(values)) if values else None
-
-
-def _median(values: list[_Named]) -> float:
-    """Of sorted values. Where the weight splits evenly, halfway between the two sides."""
-    half, seen = sum(one.weight for one in values) / 2, 0.0
-    for one, following in pairwise(values):
-        seen += one.weight
-        if math.isclose(seen, half, rel_tol=1e-6):
-            return (one.value + following.value) / 2
-        if seen > half:
-            return one.value
-    return values[-1].value
+    Where the weight splits evenly, the median is halfway between the two sides. Repeats count once, but the
+    same words with another price, from another account, are no repeat.
+    """
+    chosen, authors = np.empty(len(values), np.int64), np.empty(len(values), np.uint64)
+    count, prices, total, said = 0, 0, 0.0, 0.501
+    for place in range(len(values)):
+        row, kind = divmod(order[place], len(LEVELS))
+        if low <= values[place] <= high and kind in kinds:
+            prices += not count or values[place] != values[chosen[count - 1]]
+            total, said = total + weights[row], said + weights[row] / voices[row]["share"]
+            chosen[count], authors[count], count = place, voices[row]["author"], count + 1
+    median, seen = values[chosen[count - 1]] if count else 0.0, 0.0
+    for one in range(count - 1):
+        seen += weights[order[chosen[one]] // len(LEVELS)]
+        if seen >= total / 2 * (1 - 1e-6):
+            median = (values[chosen[one]] + values[chosen[one + (seen <= total / 2 * (1 + 1e-6))]]) / 2
+            break
+    accounts = 0
+    for one, first in enumerate(first_with_key(authors[:count], np.array([count]))):
+        accounts += one == first
+    return median, max(int(said), min(prices, accounts))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tickertide.models.groups import GROUPS
-from tickertide.operators.batch import VECTOR
+from tickertide.models.tagger import VECTOR_SIZE
 from tickertide.operators.dpp import select, select_in_each
 from tickertide.operators.fingerprints import KEYS
 from tickertide.operators.floods import count_copies, group_ends
@@ -40,7 +40,7 @@ POOLED = np.dtype(
         ("author", np.uint64),
         ("sketch", np.uint64, 4),
         ("keys", np.uint32, KEYS),
-        ("vector", np.float32, VECTOR),
+        ("vector", np.float32, VECTOR_SIZE),
         ("quality", np.float32),
         ("sentiment", np.float32),
         ("group", np.int32),

@@ -14,8 +14,10 @@ import msgspec
 from tickertide.errors import InputError
 from tickertide.models.folder import open_model
 from tickertide.operators.annotator import Annotator, Incoming
+from tickertide.operators.baselines import DAYS
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market import Market
+from tickertide.operators.trading_days import calendar, to_date, to_day
 from tickertide.records import SOURCES, Annotation, Opinion, Reject, Signal, Source, canonical_symbol, reject
 from tickertide.settings import EngineSettings
 from tickertide.streams.runtime import choose_device
@@ -29,12 +31,23 @@ def load_models(settings: EngineSettings) -> Models:
 
 def warm_up(models: Models) -> None:
     """Run every step once, so that the kernels are compiled or loaded before work that is timed."""
-    tweet = b'{"id":%d,"time":"2020-01-02T15:00:00Z","text":"$A is a great buy at 45, very strong earnings"}'
-    bar = b'{"symbol":"A","time":"2020-01-02","open":1,"high":1,"low":1,"close":1}'
-    records: list[tuple[Source, bytes]] = [("tweets", tweet % 1), ("tweets", tweet % 2), ("bars", bar)]
+    days = list(
+        map(to_date, calendar().ending_with(to_day(date(2020, 1, 31)), DAYS + 2))
+    )  # enough for z-scores
     market, numbering = Market(models), Numbering()
     annotator = Annotator(models, None, {}, ONE_PARTITION_EACH)
-    for some in (records[1:], records[:1], marks("2020-01-02")):  # numba compiles for one row and for more
+
+    def records(day: date) -> list[tuple[Source, bytes]]:
+        tweet = {
+            "id": str(day),
+            "time": f"{day}T15:00:00Z",
+            "text": "$A to 48, stop 39.5: very strong, a great buy",
+        }
+        bar = {"symbol": "A", "time": day, "open": 45, "high": 45, "low": 45, "close": 45}
+        return [("tweets", _encoded(tweet)), ("bars", _encoded(bar))]
+
+    # numba compiles for one row and for more
+    for some in ([one for day in days[:-1] for one in records(day)], marks(days[-2]), records(days[-1])):
         market.apply(annotator(list(numbering(some))).batch)
         list(market.close_days())
         market.live_signals("")

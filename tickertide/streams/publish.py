@@ -1,7 +1,6 @@
 """History to the input topics, in time order, with the marks that close its days."""
 
 import time
-from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from tickertide.settings import Cluster
 from tickertide.streams.files.history import History
 from tickertide.streams.kafka.control import CLOSED, MARKED, PUBLISHING, controlling
 from tickertide.streams.kafka.sender import sending
+from tickertide.streams.progress import Progress
 
 _CHUNK = 16_384
 
@@ -29,7 +29,7 @@ class Published(NamedTuple):
 async def publish(
     history: History,
     cluster: Cluster,
-    progress: Callable[[str, int, int], None],
+    progress: Progress,
     *,
     close: bool = True,
     skip_closed: bool = False,

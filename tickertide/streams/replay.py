@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import groupby, takewhile
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from tickertide.settings import EngineSettings
 from tickertide.streams.engine import ONE_PARTITION_EACH, Numbering, marks
 from tickertide.streams.files.history import History, Record
 from tickertide.streams.forking import in_processes
+from tickertide.streams.progress import Progress
 from tickertide.streams.runtime import timed
 
 _CHUNK = 2048
@@ -41,7 +42,7 @@ class Replay:
         history: History,
         models: Models,
         settings: EngineSettings,
-        progress: Callable[[str, int, int], None],
+        progress: Progress,
         every: int = 0,
         timer: Timer = nullcontext,
     ) -> None:

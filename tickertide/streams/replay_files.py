@@ -1,7 +1,7 @@
 """`replay` from files to files."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import date
 from pathlib import Path
@@ -15,6 +15,7 @@ from tickertide.settings import EngineSettings
 from tickertide.streams.engine import load_models
 from tickertide.streams.files.history import open_history
 from tickertide.streams.files.inputs import Inputs
+from tickertide.streams.progress import Progress
 from tickertide.streams.replay import Lines, Replay, encode_lines
 from tickertide.streams.runtime import limit_threads, spare_the_collector
 
@@ -32,7 +33,7 @@ def replay_files(
     inputs: Inputs,
     settings: EngineSettings,
     out: Path,
-    progress: Callable[[str, int, int], None],
+    progress: Progress,
     *,
     every: int = 0,
     timer: Timer = nullcontext,

@@ -3,7 +3,7 @@
 import html
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
@@ -18,6 +18,7 @@ from tickertide.records import Bar, News, canonical_symbol
 from tickertide.streams.feeds.link import Dropped, FeedError, Link, Refused
 from tickertide.streams.feeds.markup import html_to_text
 from tickertide.streams.feeds.outlet import Keyed
+from tickertide.streams.progress import Progress
 
 T = TypeVar("T")
 _Instant = Annotated[datetime, Meta(tz=True)]
@@ -185,9 +186,7 @@ class AlpacaHistory:
                 )
         return records
 
-    async def save(
-        self, first: date, last: date | None, with_news: bool, progress: Callable[[str, int, int], None]
-    ) -> None:
+    async def save(self, first: date, last: date | None, with_news: bool, progress: Progress) -> None:
         """Daily bars, actions and news for training."""
         outlet, start = self.link.outlet, max(to_day(first), calendar().after(2))
         end = min(self.last_official_day(), to_day(last or date.max))

@@ -6,7 +6,7 @@ import sqlite3
 import time
 from calendar import SATURDAY, SUNDAY
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import date
@@ -22,6 +22,7 @@ from tickertide.streams.files.documents import Document, find_documents
 from tickertide.streams.files.formats import FIELDS, read_document
 from tickertide.streams.files.inputs import Ambiguous, Inputs
 from tickertide.streams.files.price_tables import symbol_in_name
+from tickertide.streams.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ class History:
 
 
 @contextmanager
-def open_history(inputs: Inputs, progress: Callable[[str, int, int], None]) -> Iterator[History]:
+def open_history(inputs: Inputs, progress: Progress) -> Iterator[History]:
     """Everything has been read when this yields. A file that is unusable as a whole raises InputError."""
     if not (inputs.tweets or inputs.news or inputs.bars):
         raise InputError("there is nothing to read: give --tweets, --news or --bars")
@@ -106,7 +107,7 @@ def open_history(inputs: Inputs, progress: Callable[[str, int, int], None]) -> I
             raise InputError(f"cannot sort the input on disk ({error}): point TMPDIR to more room") from None
 
 
-def _load(database: sqlite3.Connection, inputs: Inputs, progress: Callable[[str, int, int], None]) -> None:
+def _load(database: sqlite3.Connection, inputs: Inputs, progress: Progress) -> None:
     now, day_of, count = time.time_ns() // 1000, calendar().day_of, 0
 
     def checked(document: Document, source: Source, options: Inputs) -> Iterator[tuple[object, ...]]:

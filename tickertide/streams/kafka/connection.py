@@ -5,11 +5,11 @@ import logging
 import math
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Set
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
-from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import create_conn
 
@@ -131,6 +131,22 @@ async def reading(cluster: Cluster, *partitions: TopicPartition) -> AsyncIterato
         yield consumer
     finally:
         await let_go(consumer.stop())
+
+
+async def fetch_fresh(
+    consumer: AIOKafkaConsumer, milliseconds: int, most: int, held: Set[TopicPartition] = frozenset()
+) -> dict[TopicPartition, list[ConsumerRecord]]:
+    """Like `getmany`, on all but the `held` partitions.
+
+    Once it has caught up, nothing is fetched ahead. Such a fetch would return with the first record to arrive,
+    and all that came during the caller's work would wait out one more round.
+    """
+    consumer.pause(*(consumer.assignment() & held))
+    consumer.resume(*(consumer.paused() - held))
+    fetched = await consumer.getmany(timeout_ms=milliseconds, max_records=most)
+    if fetched and all(records[-1].offset + 1 == consumer.highwater(one) for one, records in fetched.items()):
+        consumer.pause(*consumer.assignment())
+    return fetched
 
 
 async def extent(consumer: AIOKafkaConsumer, partition: TopicPartition) -> tuple[int, int]:

@@ -35,6 +35,8 @@ _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _JAVA_OPTIONS = (
     "-Xmx1g",
     "-XX:+UseSerialGC",
+    "-Xmn32m",  # a small nursery keeps each collection, which stalls every client, to a few milliseconds
+    "-XX:MaxTenuringThreshold=1",
     "-XX:TieredStopAtLevel=1",  # the optimising compiler would take a core from the workers for minutes
     "-Djava.net.preferIPv4Stack=true",
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",

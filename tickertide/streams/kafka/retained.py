@@ -1,7 +1,7 @@
 """What the tweets and bars topics still hold, copied to files that read like any other history."""
 
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import msgspec
@@ -14,12 +14,13 @@ from tickertide.records import Source
 from tickertide.settings import Cluster
 from tickertide.streams.files.inputs import Inputs
 from tickertide.streams.kafka.connection import administering, check_reachable, extent, reading
+from tickertide.streams.progress import Progress
 
 log = logging.getLogger(__name__)
 
 
 async def copy_retained(
-    cluster: Cluster, sources: tuple[Source, ...], folder: Path, progress: Callable[[str, int, int], None]
+    cluster: Cluster, sources: tuple[Source, ...], folder: Path, progress: Progress
 ) -> Inputs:
     """Bad records are left out. No topic is made and no offset is committed."""
     await check_reachable(cluster)

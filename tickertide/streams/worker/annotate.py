@@ -39,7 +39,9 @@ class AnnotateStage:
         ]
         term, loop = self._context.term(), asyncio.get_running_loop()
         for is_ours, run in groupby(records, lambda record: term.since <= record.received < term.until):
-            batch, outbox = await loop.run_in_executor(self._thread, self._prepare, list(run), is_ours)
+            async with self._context.market_turn:
+                preparing = loop.run_in_executor(self._thread, self._prepare, list(run), is_ours)
+            batch, outbox = await preparing
             await outbox.deliver(self._context)
             self._note_marks(batch)
         for partition, its_records in fetched.items():

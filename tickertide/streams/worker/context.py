@@ -1,6 +1,7 @@
 """What a worker's parts share."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 
 from aiokafka import TopicPartition
 
@@ -20,6 +21,8 @@ class Context:
     control: Control
     metrics: Metrics
     grace: float  # seconds from a close to the worker's mark
+    # Held while the market computes. The annotator starts no batch then: all signals wait for the market.
+    market_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def term(self) -> Term:
         """Call it on the event loop, where the control topic is read."""

@@ -17,7 +17,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from tickertide.settings import Cluster
-from tickertide.streams.kafka.connection import client_options, patiently
+from tickertide.streams.kafka.connection import client_options, fetch_fresh, patiently
 from tickertide.streams.worker.assignor import Assignor
 
 logging.getLogger(__name__).setLevel(logging.ERROR)  # Faust's services here log every step under this name
@@ -83,9 +83,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
     async def fetch(self, held: Set[TopicPartition]) -> tuple[dict, Any]:
         consumer = self._ensure_consumer()
-        consumer.pause(*(consumer.assignment() & held))
-        consumer.resume(*(consumer.paused() - held))
-        records = await consumer.getmany(timeout_ms=20 if held else 250, max_records=_RECORDS)
+        records = await fetch_fresh(consumer, 20 if held else 250, _RECORDS, held)
         return records, consumer._subscription.subscription.assignment
 
     async def commit_finished(self, offsets: dict[TopicPartition, int]) -> bool:

@@ -12,7 +12,7 @@ RECORD_BYTES = 512 * 1024
 def journal_records(batch: Batch) -> Iterator[bytes]:
     encoded = JOURNAL.encode(batch)
     if len(encoded) <= RECORD_BYTES or len(batch) == 1:
-        yield encoded
+        yield bytes(encoded)
         return
     step = max(1, int(0.8 * len(batch) * RECORD_BYTES / len(encoded)))
     for start in range(0, len(batch), step):

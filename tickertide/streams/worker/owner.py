@@ -14,7 +14,7 @@ from tickertide.errors import StateError
 from tickertide.operators.live_marks import due_mark
 from tickertide.operators.trading_days import NO_DAY, SECOND, to_date
 from tickertide.records import SOURCES
-from tickertide.streams.kafka.connection import patiently, reading
+from tickertide.streams.kafka.connection import fetch_fresh, patiently, reading
 from tickertide.streams.kafka.control import CLOSED, MARKED, OWNER, PUBLISHING
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.folding import Folding
@@ -75,7 +75,7 @@ class Owner:
         self._saved_offset, self._saved_at, last = snapshot.offset, time.monotonic(), None
         consumer.seek(journal, snapshot.offset)
         while last is None or snapshot.offset < last:
-            fetched = await patiently(lambda: consumer.getmany(timeout_ms=100, max_records=16), journal.topic)
+            fetched = await patiently(lambda: fetch_fresh(consumer, 100, 16), journal.topic)
             folding.term = self._context.term()
             if fetched:
                 await self._fold(folding, fetched[journal])
@@ -203,4 +203,5 @@ class Owner:
                     )
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        async with self._context.market_turn:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)

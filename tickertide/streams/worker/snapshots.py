@@ -90,12 +90,10 @@ class Snapshots:
             await self._control.put(key, None)
         return snapshot
 
-    async def save(self, offset: int, encoded: bytes) -> None:
+    async def save(self, offset: int, encoded: bytes | bytearray) -> None:
         key = f"{self._key}{offset}-{uuid.uuid4().hex[:8]}"
-        chunks = [
-            (key.encode(), encoded[at : at + _CHUNK_BYTES]) for at in range(0, len(encoded), _CHUNK_BYTES)
-        ]
-        places = [(await self._sender.send_to("snapshots", 0, [chunk]))[0] for chunk in chunks]
+        chunks = (bytes(encoded[at : at + _CHUNK_BYTES]) for at in range(0, len(encoded), _CHUNK_BYTES))
+        places = [(await self._sender.send_to("snapshots", 0, [(key.encode(), one)]))[0] for one in chunks]
         await self._control.put(key, Manifest(offset, places[0], places[-1], xxh3_128_hexdigest(encoded)))
         await self._trim()
 

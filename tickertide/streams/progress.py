@@ -1,0 +1,7 @@
+"""How long work tells its caller where it stands."""
+
+from collections.abc import Callable
+
+Progress = Callable[
+    [str, int, int], None
+]  # a label, how much is done, and the total or 0 if that is not known
