@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from benchmarks.engine import arguments, local_kafka, on_the_last_core, peak_megabytes, published, time_worker
 from benchmarks.workloads import Workload, hardware, read, written
 from tests.workers import Worker
@@ -30,7 +32,7 @@ def multiplied(records: Iterator[Record], times: int) -> Iterator[Record]:
                 "author": f"{post.get('author')}-{copy}",
                 text: f"{post[text]} v{copy}",
             }
-            yield record._replace(value=json.dumps(post).encode())
+            yield replace(record, value=json.dumps(post).encode())
 
 
 def many_stocks(broker: str, folder: Path) -> None:

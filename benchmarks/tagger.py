@@ -1,13 +1,12 @@
 """Times the packaged tagger beside a 3-layer MiniLM on ONNX Runtime int8, on one core and distinct tweets.
 
-    python benchmarks/tagger.py TWEETS
+    python -m benchmarks.tagger TWEETS
 
 Needs the `benchmarks` extra, and downloads Xenova/all-MiniLM-L6-v2. The peer is that model's first three
 layers, fused and quantised. It has no sentiment head, which would only add to its time.
 """
 
 import argparse
-import platform
 import re
 import statistics
 import tempfile
@@ -25,6 +24,7 @@ from onnxruntime.transformers.optimizer import optimize_model
 from threadpoolctl import threadpool_limits
 from tokenizers import Tokenizer
 
+from benchmarks.workloads import hardware
 from tickertide.models.folder import open_model
 from tickertide.operators.mentions import MentionFinder
 from tickertide.operators.tagging import Tagging
@@ -104,9 +104,7 @@ def main() -> None:
         for name, (work, most) in works.items():
             rates[name].append(rate(work, texts[turn::ROUNDS][:most]))
 
-    info = Path("/proc/cpuinfo")
-    cpu = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    print(f"{cpu[1] if cpu else platform.processor()}, one core, {len(texts):,} tweets, medians of CPU time")
+    print(f"{hardware()}, one core, {len(texts):,} tweets, medians of CPU time")
     peer = statistics.median(next(iter(rates.values())))
     for name, measured in rates.items():
         median = statistics.median(measured)

@@ -10,7 +10,7 @@ from tickertide.training.labelled_sets import READERS, load_sets
 from tickertide.training.own_labels import read_own_labels, with_cashtags
 from tickertide.training.phrases import invent_levels, invent_opinions
 from tickertide.training.review import apply_review, write_review
-from tickertide.training.scores import macro_f1, numeral_scores, sentiment_scores, weighted_f1
+from tickertide.training.scores import Score, macro_f1, numeral_scores, sentiment_scores, weighted_f1
 from tickertide.training.unlabelled import fresh_posts
 
 POSITIVE, NEUTRAL, NEGATIVE = range(3)
@@ -102,16 +102,16 @@ def test_a_review_of_other_data_is_refused(labels, tmp_path):
 
 
 def test_f1_against_a_worked_example():
-    wanted, said = np.array([0, 0, 0, 1]), np.array([0, 0, 1, 1])
-    assert macro_f1(wanted, said) == pytest.approx((4 / 5 + 2 / 3) / 2)
-    assert weighted_f1(wanted, said) == pytest.approx((3 * 4 / 5 + 2 / 3) / 4)
+    outcomes = np.array([[0, 0, 0], [1, 0, 0], [2, 0, 2], [3, 2, 2]])
+    assert Score("", macro_f1, outcomes).estimate().value == pytest.approx((4 / 5 + 2 / 3) / 2)
+    assert Score("", weighted_f1, outcomes).estimate().value == pytest.approx((3 * 4 / 5 + 2 / 3) / 4)
 
 
 def test_the_sign_ignores_neutral(labels):
     examples = labels("text,label\na,positive\nb,positive\nc,positive\nd,negative\n")
-    (score,) = sentiment_scores(AlwaysNeutral(), "stockemotions", examples)
-    low, high = score.interval()
-    assert low < score.value == score.baseline() == 0.75 < high
+    (score,) = sentiment_scores(AlwaysNeutral(), "stockemotions", examples * 3)
+    value, low, high = score.estimate()
+    assert low < value == score.baseline() == 0.75 < high
     assert not list(numeral_scores(AlwaysNeutral(), "stockemotions", examples))
 
 

@@ -31,7 +31,7 @@ class Amounts(NamedTuple):
     scrambled: int = 26_000
     candidates: int = 400_000  # more variants, which compete with the remaining real posts to be `doubted`
     doubted: int = 200_000
-    numerals: int = 2_000
+    numerals: int = 4_000
     opinions: int = 20_000
     levels: int = 3_000
     spliced: int = 4_000
@@ -97,13 +97,11 @@ def gather(
         teach_sentiment(silent + unlabelled + variants, teachers.part("sentiment"), answers)
 
     if "numerals" in teachers.parts:
-        half_labelled = [
-            one for one, e in zip(labelled, examples, strict=True) if bool(e.attached) != bool(e.categories)
-        ]
+        partly_labelled = [one for one, e in zip(labelled, examples, strict=True) if e.has_numerals]
         others = [one for one, e in zip(labelled, examples, strict=True) if not e.has_numerals] + unlabelled
         others = [lesson for lesson in others if lesson.pairs.size and "$" in lesson.post.text]
         others.sort(key=lambda lesson: fingerprint(lesson.post.text[::-1]))
-        asked = [lesson for lesson in half_labelled if lesson.pairs.size] + others[: amounts.numerals]
+        asked = [lesson for lesson in partly_labelled if lesson.pairs.size] + others[: amounts.numerals]
         teach_numerals(asked, teachers.part("numerals"), answers)
 
     for lesson, example in zip(labelled, examples, strict=True):

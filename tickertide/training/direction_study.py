@@ -20,6 +20,7 @@ from tickertide.operators.mentions import MentionFinder
 from tickertide.operators.trading_days import calendar, to_date, to_day
 from tickertide.settings import EngineSettings
 from tickertide.streams.files.history import History
+from tickertide.streams.progress import Progress
 from tickertide.streams.replay import Replay
 from tickertide.streams.runtime import choose_device
 from tickertide.training import direction_tables as tables
@@ -31,7 +32,6 @@ from tickertide.training.outcomes import read_outcomes
 from tickertide.training.predictor import GLOBAL, LOCAL, is_enough, seed_scores, train_predictor
 from tickertide.training.report import Report
 from tickertide.training.stock_days import (
-    Progress,
     StockDays,
     closes,
     collect_stock_days,

@@ -4,7 +4,7 @@ import copy
 import io
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,16 +21,18 @@ from tickertide.errors import InputError
 from tickertide.models.embedder import NAMES, PIECES, WEIGHTS, Names
 from tickertide.models.masking import Passes, Tokenizer, is_handle, masked_passes, plain_words
 from tickertide.models.spans import Span
+from tickertide.streams.progress import Progress
 
 FEWEST_TWEETS = 200
 HELD_OUT = 0.05
 
 # Chosen on ACL18's validation period.
-VOCABULARY = 6000  # SentencePiece's
+VOCABULARY = 3000  # SentencePiece's
 WHOLE_NAMES = 2000  # symbols and handles with a token of their own
 WIDTH, HIDDEN = 128, 64
-EPOCHS, BATCH = 7, 256
-LEARNING_RATE, WEIGHT_DECAY = 0.03, 0.1
+EPOCHS, LAST_EPOCHS, BATCH = 8, 2, 256
+RECENCY = 2.0  # in the last epochs, the log odds of the newest mention over the oldest
+LEARNING_RATE, WEIGHT_DECAY = 0.03, 0.2
 TOKEN_DROPOUT, INPUT_DROPOUT, OUTPUT_DROPOUT = 0.1, 0.4, 0.1
 
 # A long history is sampled, so that it still trains in minutes.
@@ -91,11 +93,11 @@ def train_embedder(
     *,
     seed: int,
     device: str,
-    progress: Callable[[str, int, int], None],
+    progress: Progress,
 ) -> dict[str, float]:
     """Learn `symbols` from distinct `texts` in time order, and write the embedder's files to `folder`.
 
-    The latest tweets choose the epoch and are not trained on. Returns, for their `mentions`, the `loss`,
+    The latest tweets choose the epoch before they are trained on. Returns, for their `mentions` then, the `loss`,
     `top1`, and the share of the `commonest` stock, with the chosen `epoch`.
     """
     labels = {symbol: label for label, symbol in enumerate(symbols)}
@@ -172,19 +174,19 @@ def _fit(
     mentions: _Mentions,
     cut: int,
     random: np.random.Generator,
-    progress: Callable[[str, int, int], None],
+    progress: Progress,
 ) -> dict[str, float]:
-    """Train on the mentions before `cut`, and leave `network` at the epoch that does best on the rest."""
-    held_out = np.arange(cut, len(mentions.labels))
+    """Train on the mentions before `cut`, and go back to the epoch that does best on the rest, whose figures
+    are returned. Talk changes, so the last epochs go on from there with all the mentions, the later more often."""
+    count = len(mentions.labels)
     size = min(BATCH, max(16, cut // 32))
     steps = min(math.ceil(cut / size), _STEPS_AN_EPOCH)
-    total = steps * EPOCHS
+    total = steps * (EPOCHS + LAST_EPOCHS)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     # What is scored and kept is an average over about an epoch, which is free of the steps' noise.
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(1 - 1 / steps))
-    best, kept = {"loss": math.inf}, network.state_dict()
-    for epoch in range(EPOCHS):
-        order = random.permutation(cut)
+
+    def train(epoch: int, order: np.ndarray) -> None:
         for step in range(steps):
             done = epoch * steps + step
             optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(
@@ -196,10 +198,19 @@ def _fit(
             optimiser.step()
             average.update_parameters(network)
             progress("Training the tweet embedder", done + 1, total)
-        figures = _score(average, mentions, held_out) | {"epoch": epoch + 1}
+
+    best, kept = {"loss": math.inf}, network.state_dict()
+    for epoch in range(EPOCHS):
+        train(epoch, random.permutation(cut))
+        figures = _score(average, mentions, np.arange(cut, count)) | {"epoch": epoch + 1}
         if figures["loss"] < best["loss"]:
             best, kept = figures, copy.deepcopy(average.module.state_dict())
-    network.load_state_dict(kept)
+    for one in (network, average.module):
+        one.load_state_dict(kept)
+    odds = np.exp(RECENCY * np.arange(count) / count)
+    for epoch in range(EPOCHS, EPOCHS + LAST_EPOCHS):
+        train(epoch, random.choice(count, steps * size, p=odds / odds.sum()))
+    network.load_state_dict(average.module.state_dict())
     return best
 
 

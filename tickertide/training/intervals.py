@@ -1,4 +1,4 @@
-"""Figures with 95% intervals from resampling days, since one day's stocks move together."""
+"""Figures with 95% intervals from resampling groups that err together, such as one day's stocks."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 Measure = Callable[..., np.ndarray]
-_DRAWS = 2000
+_DRAWS, _AT_ONCE = 2000, 100
 _FEWEST_GROUPS = 5  # resampling fewer gives an interval that is far too narrow
 
 
@@ -35,9 +35,10 @@ def estimate(groups: np.ndarray, terms: Sequence[np.ndarray], measure: Measure) 
     if not count:
         return Estimate(np.nan)
     sums = np.stack([np.bincount(numbers, term, count) for term in terms])
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _DRAWS)
+    random, even = np.random.default_rng(0), np.full(count, 1 / count)
+    drawn = np.hstack([sums @ random.multinomial(count, even, _AT_ONCE).T for _ in range(_DRAWS // _AT_ONCE)])
     with np.errstate(invalid="ignore", divide="ignore"):
-        value, values = float(measure(*sums.sum(1))), measure(*(sums @ draws.T))
+        value, values = float(measure(*sums.sum(1))), measure(*drawn)
     if count < _FEWEST_GROUPS or np.isnan(value):
         return Estimate(value)
     return Estimate(value, *np.nanquantile(values, (0.025, 0.975)).tolist())

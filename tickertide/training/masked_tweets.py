@@ -13,7 +13,8 @@ from tickertide.operators.annotator import with_names
 from tickertide.operators.decoding import Post, decode
 from tickertide.operators.mentions import MentionFinder
 from tickertide.streams.files.history import History, Record
-from tickertide.training.stock_days import Progress, Thinning
+from tickertide.streams.progress import Progress
+from tickertide.training.stock_days import Thinning
 
 MOST_CHARACTERS = 60_000_000  # about 300,000 tweets
 _OVERHEAD = 100  # what a text costs beyond its characters

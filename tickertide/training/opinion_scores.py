@@ -20,9 +20,9 @@ from tickertide.operators.trading_days import calendar
 from tickertide.settings import EngineSettings
 from tickertide.streams.engine import ONE_PARTITION_EACH, Numbering
 from tickertide.streams.files.history import History
+from tickertide.streams.progress import Progress
 from tickertide.training.intervals import Estimate, estimate, mean
 from tickertide.training.outcomes import Outcomes, read_outcomes
-from tickertide.training.stock_days import Progress
 from tickertide.training.tables import Table, period
 
 HORIZONS = (5, 20)

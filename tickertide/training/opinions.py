@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from tickertide.errors import InputError
 from tickertide.models.folder import check_destination, open_model, writing_part
 from tickertide.models.groups import GROUPS, WEIGHTS, Grouper
+from tickertide.models.tagger import VECTOR_SIZE
 from tickertide.operators.annotation import annotate
-from tickertide.operators.batch import VECTOR
 from tickertide.operators.decoding import Post, decode
 from tickertide.operators.mentions import MentionFinder
 from tickertide.operators.tagging import Tagging
@@ -24,8 +24,8 @@ from tickertide.operators.trading_days import to_day
 from tickertide.records import Annotation
 from tickertide.settings import EngineSettings
 from tickertide.streams.files.history import History
+from tickertide.streams.progress import Progress
 from tickertide.streams.runtime import choose_device
-from tickertide.training.stock_days import Progress
 
 FEWEST_POSTS, MOST_POSTS = 200, 200_000
 _HIDDEN, _LATENT, _STEPS, _BATCH = 32, 4, 2500, 256
@@ -35,23 +35,23 @@ _BALANCE = 10.0  # how strongly the groups are held to equal sizes
 
 class BasisVae(nn.Module):
     def __init__(self, centres: Tensor) -> None:
-        """`centres` [GROUPS, VECTOR] are where the bases start."""
+        """`centres` [GROUPS, VECTOR_SIZE] are where the bases start."""
         super().__init__()
-        self.encoder = nn.Linear(VECTOR, _HIDDEN)
+        self.encoder = nn.Linear(VECTOR_SIZE, _HIDDEN)
         self.group = nn.Linear(_HIDDEN, GROUPS)
         self.code = nn.Linear(_HIDDEN, 2 * _LATENT)
         self.bases = nn.Sequential(
-            nn.Linear(_LATENT, _HIDDEN), nn.Tanh(), nn.Linear(_HIDDEN, GROUPS * VECTOR)
+            nn.Linear(_LATENT, _HIDDEN), nn.Tanh(), nn.Linear(_HIDDEN, GROUPS * VECTOR_SIZE)
         )
         self.centres = nn.Parameter(centres.clone())
         nn.init.zeros_(self.get_parameter("bases.2.weight"))
 
     def forward(self, vectors: Tensor) -> Tensor:
-        """The negative evidence lower bound of `vectors` [N, VECTOR], with the penalty on unequal groups."""
+        """The negative evidence lower bound of `vectors` [N, VECTOR_SIZE], with the penalty on unequal groups."""
         hidden = self.encoder(vectors).tanh()
         mean, log_variance = self.code(hidden).chunk(2, 1)
         code = mean + torch.randn_like(mean) * (log_variance / 2).exp()
-        decoded = self.centres + _NOISE * self.bases(code).view(-1, GROUPS, VECTOR)
+        decoded = self.centres + _NOISE * self.bases(code).view(-1, GROUPS, VECTOR_SIZE)
         error = (decoded - vectors[:, None]).square().sum(2) / (2 * _NOISE**2)
         log_groups = self.group(hidden).log_softmax(1)
         groups = log_groups.exp()

@@ -14,8 +14,9 @@ from torch import Tensor
 from tickertide.errors import InputError
 from tickertide.kernels.arrays import to_numpy
 from tickertide.models.predictor import FEATURES, Predictor, PredictorConfig, initial_weights
+from tickertide.streams.progress import Progress
 from tickertide.training.intervals import Estimate, mean
-from tickertide.training.stock_days import Progress, StockDays, is_large
+from tickertide.training.stock_days import StockDays, is_large
 
 GLOBAL, LOCAL = slice(FEATURES, 2 * FEATURES), slice(2 * FEATURES, 3 * FEATURES)
 FEWEST_DAYS = 20

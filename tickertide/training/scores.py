@@ -8,8 +8,9 @@ import numpy as np
 
 from tickertide.models.posts import SENTIMENTS, Attachments, Post, Sentiments
 from tickertide.training.examples import Example
+from tickertide.training.intervals import Estimate, estimate
 
-Measure = Callable[[np.ndarray, np.ndarray], float]
+Measure = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # of counts by class: right, true, said
 POSITIVE, NEGATIVE = SENTIMENTS.index("positive"), SENTIMENTS.index("negative")
 
 
@@ -27,52 +28,36 @@ class Score:
     measure: Measure
     outcomes: np.ndarray  # [labels, 3]: the post, the label, the prediction
 
-    @property
-    def value(self) -> float:
-        return self.measure(self.outcomes[:, 1], self.outcomes[:, 2])
-
-    def interval(self, draws: int = 1000) -> tuple[float, float]:
-        """95%, by resampling posts, since the labels of one post err together."""
-        posts = np.split(self.outcomes, np.flatnonzero(np.diff(self.outcomes[:, 0])) + 1)
-        sizes = np.array([len(post) for post in posts])
-        rng = np.random.default_rng(0)
-        values = []
-        for _ in range(draws):
-            times = np.bincount(rng.integers(len(posts), size=len(posts)), minlength=len(posts))
-            drawn = np.repeat(self.outcomes, np.repeat(times, sizes), axis=0)
-            values.append(self.measure(drawn[:, 1], drawn[:, 2]))
-        low, high = np.quantile(values, (0.025, 0.975))
-        return float(low), float(high)
+    def estimate(self) -> Estimate:
+        """Posts are resampled whole, since the labels of one err together."""
+        return self._estimate(self.outcomes[:, 2])
 
     def baseline(self) -> float:
         """Always answering the commonest label."""
-        labels = self.outcomes[:, 1]
-        return self.measure(labels, np.full_like(labels, np.bincount(labels).argmax()))
+        return self._estimate(np.bincount(self.outcomes[:, 1]).argmax(keepdims=True)).value
+
+    def _estimate(self, predictions: np.ndarray) -> Estimate:
+        posts, labels, _ = self.outcomes.T
+        classes = np.arange(self.outcomes[:, 1:].max() + 1)[:, None]
+        is_true, is_said = np.broadcast_arrays(labels == classes, predictions == classes)
+        terms = [*(is_true & is_said), *is_true, *is_said]
+        return estimate(posts, terms, lambda *sums: self.measure(*np.split(np.array(sums), 3)))
 
     def __str__(self) -> str:
-        return f"{self.name} {self.value:.3f}"
+        return f"{self.name} {self.estimate().value:.3f}"
 
 
-def accuracy(labels: np.ndarray, predictions: np.ndarray) -> float:
-    return float(np.mean(labels == predictions))
+def accuracy(right: np.ndarray, true: np.ndarray, said: np.ndarray) -> np.ndarray:
+    return right.sum(0) / said.sum(0)
 
 
-def weighted_f1(labels: np.ndarray, predictions: np.ndarray) -> float:
-    f1, support = _f1(labels, predictions)
-    return float(np.average(f1, weights=support))
+def weighted_f1(right: np.ndarray, true: np.ndarray, said: np.ndarray) -> np.ndarray:
+    return np.nansum(2 * right / (true + said) * true, 0) / true.sum(0)
 
 
-def macro_f1(labels: np.ndarray, predictions: np.ndarray) -> float:
-    return float(_f1(labels, predictions)[0].mean())
-
-
-def _f1(labels: np.ndarray, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """F1 and support of each class that occurs among the labels or the predictions."""
-    classes = max(labels.max(), predictions.max()) + 1
-    support, said = np.bincount(labels, minlength=classes), np.bincount(predictions, minlength=classes)
-    right = np.bincount(labels[labels == predictions], minlength=classes)
-    occurs = support + said > 0
-    return 2 * right[occurs] / (support + said)[occurs], support[occurs]
+def macro_f1(right: np.ndarray, true: np.ndarray, said: np.ndarray) -> np.ndarray:
+    """Over the classes that occur among the labels or the predictions."""
+    return np.nanmean(2 * right / (true + said), 0)
 
 
 def sentiment_scores(model: SentimentModel, name: str, examples: Sequence[Example]) -> Iterator[Score]:

@@ -11,12 +11,13 @@ from tickertide.operators.mentions import MentionFinder
 from tickertide.operators.trading_days import NO_DAY, calendar, to_date, to_day
 from tickertide.settings import EngineSettings
 from tickertide.streams.files.history import History
+from tickertide.streams.progress import Progress
 from tickertide.streams.replay import Replay
 from tickertide.streams.runtime import choose_device
 from tickertide.training.embedder import train_embedder
 from tickertide.training.masked_tweets import MaskedTweets, read_tweets
 from tickertide.training.predictor import FEWEST_DAYS, train_predictor
-from tickertide.training.stock_days import Progress, closes, collect_stock_days, slot_alone
+from tickertide.training.stock_days import closes, collect_stock_days, slot_alone
 from tickertide.training.tables import period
 
 _FEWEST_MENTIONS = 5  # a stock with fewer gets its embedding from its mentions as the engine runs

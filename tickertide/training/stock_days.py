@@ -1,7 +1,7 @@
 """Runs a history through the engine and keeps what SLOT's predictor was given at each close."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from tickertide.models.folder import ModelFolder
 from tickertide.models.groups import Grouper
 from tickertide.models.predictor import Predictor
 from tickertide.models.spans import Span
-from tickertide.operators.batch import VECTOR
+from tickertide.models.tagger import VECTOR_SIZE
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market import Closed
 from tickertide.operators.prices import ADJUSTED_RETURN
@@ -25,7 +25,6 @@ from tickertide.streams.replay import Replay
 
 log = logging.getLogger(__name__)
 
-Progress = Callable[[str, int, int], None]
 RISE, FALL = 0.0055, -0.005  # the paper labels only the moves past these
 MOST_STOCK_DAYS = 400_000  # about 0.5 GB
 
@@ -83,7 +82,7 @@ class _Untagged(Tagging):
             symbols = dict.fromkeys(span.symbol for span in found)
             mentions = [Mention(symbol, "neutral", self._neutral, []) for symbol in symbols]
             tags.append(Tags("neutral", self._neutral, mentions))
-        return tags, np.zeros((len(texts), VECTOR), np.float32)
+        return tags, np.zeros((len(texts), VECTOR_SIZE), np.float32)
 
 
 def slot_alone(base: ModelFolder, device: str, embedder: Embedder, predictor: Predictor) -> Models:

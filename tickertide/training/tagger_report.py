@@ -35,9 +35,10 @@ def score_lines(model: ModelFolder, sets: Sequence[LabelledSet], device: str) ->
         if not scores:
             yield f"{one.name}: too few rows for any to fall in the test fifth"
         for score in scores:
-            low, high = score.interval()
+            value, low, high = score.estimate()
+            interval = "too few posts" if np.isnan(low) else f"{low:.3f} to {high:.3f}"
             yield (
-                f"{score.name:<46}{score.value:>6.3f}  {low:.3f} to {high:.3f}"
+                f"{score.name:<46}{value:>6.3f}  {interval:<14}"
                 f"{score.baseline():>10.3f}{len(score.outcomes):>8,}"
             )
 

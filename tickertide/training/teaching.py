@@ -22,7 +22,7 @@ from tickertide.training.lessons import Lesson
 log = logging.getLogger(__name__)
 
 _CHUNK = 2000
-_PAIRS_A_POST = 2  # each costs a pass
+_PAIRS_A_POST = 3  # each costs a pass
 _TEMPERATURE = 1.5  # a fine-tuned transformer is surer than it is right
 
 
