@@ -38,7 +38,8 @@ class Baselines(Struct):
         if len(past) < DAYS or not sources:
             return np.full(len(symbols), np.nan), np.full(len(symbols), np.nan)
         known, profiles = tuple(one.symbols for one in past), tuple(one.profile for one in past)
-        buzz_z, sentiment_z = _z_scores(_hashes(symbols), profile, known, profiles, passed)
+        hashes = _hashes(symbols)
+        buzz_z, sentiment_z = _z_scores(hashes, hashes.argsort(), profile.sum(2), known, profiles, passed)
         newcomer = np.array(self._first_days(symbols, day), np.int64) > past[0].day
         buzz_z[newcomer] = sentiment_z[newcomer] = np.nan
         return buzz_z, sentiment_z
@@ -69,9 +70,9 @@ def _hashes(symbols: list[str]) -> np.ndarray:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _z_scores(
-    hashes: np.ndarray, profile: np.ndarray, known: tuple, profiles: tuple, passed: np.ndarray
+    hashes: np.ndarray, order: np.ndarray, now: np.ndarray, known: tuple, profiles: tuple, passed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    history, order = np.zeros((len(hashes), 2, DAYS)), np.argsort(hashes)
+    history = np.zeros((len(hashes), 2, DAYS))
     for day in range(DAYS):
         its_hashes, its_profile, row = known[day], profiles[day], 0
         for symbol in order:
@@ -83,18 +84,21 @@ def _z_scores(
                     history[symbol, 1, day] += its_profile[row, 1, period] * passed[period]
     buzz_z, sentiment_z, sentiments = np.empty(len(hashes)), np.full(len(hashes), np.nan), np.empty(DAYS)
     for symbol in range(len(hashes)):
-        buzz, spoke = profile[symbol, 0].sum(), 0
+        buzz, spoke = now[symbol, 0], 0
         buzz_z[symbol] = _z_score(buzz, history[symbol, 0], _BUZZ_FLOOR)
         for day in range(DAYS):
             if history[symbol, 0, day] > 0:
                 sentiments[spoke], spoke = history[symbol, 1, day] / history[symbol, 0, day], spoke + 1
         if spoke >= _FEWEST_SENTIMENTS:
-            sentiment_z[symbol] = _z_score(
-                profile[symbol, 1].sum() / buzz, sentiments[:spoke], _SENTIMENT_FLOOR
-            )
+            sentiment_z[symbol] = _z_score(now[symbol, 1] / buzz, sentiments[:spoke], _SENTIMENT_FLOOR)
     return buzz_z, sentiment_z
 
 
 @njit(cache=True, error_model="numpy")
 def _z_score(value: float, past: np.ndarray, floor: float) -> float:
-    return (value - past.mean()) / max(np.sqrt(past.var() * len(past) / (len(past) - 1)), floor)
+    mean = squares = 0.0
+    for one in past:
+        mean += one / len(past)
+    for one in past:
+        squares += (one - mean) ** 2
+    return (value - mean) / max(np.sqrt(squares / (len(past) - 1)), floor)

@@ -41,8 +41,10 @@ def measure(day: Day, wanted: np.ndarray, end: int, skipped: np.ndarray | None) 
     voices, place, posts = day.voices.rows.take(index), places[groups], day.counts[wanted].sum(1)
     if skipped is not None:
         posts[skipped] = 0
-    figures, profile, weights, naming = _sums(place, voices, posts, day.newest[wanted], EDGES + end)
-    authors = figures[0].astype(np.int64)
+    figures, profile, weights, names_a_level = _sums(
+        place, group_ends(place), voices, posts, day.newest[wanted], EDGES + end
+    )
+    authors, naming = figures[0].astype(np.int64), np.flatnonzero(names_a_level)
     if len(sampled := np.flatnonzero(np.bincount(place, minlength=len(wanted)) < posts)):
         authors[sampled] = _authors(day.authors, wanted[sampled])
     starts = np.flatnonzero(np.diff(place[naming], prepend=-1)).tolist()
@@ -53,19 +55,25 @@ def measure(day: Day, wanted: np.ndarray, end: int, skipped: np.ndarray | None) 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _sums(
-    place: np.ndarray, voices: np.ndarray, posts: np.ndarray, newest: np.ndarray, edges: np.ndarray
+    place: np.ndarray,
+    ends: np.ndarray,
+    voices: np.ndarray,
+    posts: np.ndarray,
+    newest: np.ndarray,
+    edges: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Crowd's first seven fields [7, symbols], its profile, each voice's weight, and those that name a level."""
+    """Crowd's first seven fields [7, symbols], its profile, each voice's weight, and which name a level."""
     figures, profile = np.full((7, len(posts)), np.nan), np.zeros((len(posts), 2, len(edges) - 1))
     figures[0] = figures[5] = 0
-    ends, names_a_level, start = group_ends(place), np.zeros(len(voices), np.bool_), 0
+    names_a_level, start = np.zeros(len(voices), np.bool_), 0
     weights, novelty, is_new_author = flood_weights(voices, np.ones(len(voices)), ends)
     sums = np.empty((3, 2))  # of tweets, of news and by recency: weight, and weight times sentiment
     for end in ends:
-        symbol, sums[:] = place[start], 0
+        symbol, sums[:], authors, novel = place[start], 0, 0, 0.0
         unsampled = posts[symbol] / (end - start)
         for row in range(start, end):
             voice, weight = voices[row], weights[row]
+            authors, novel = authors + is_new_author[row], novel + novelty[row]
             recency = math.exp((voice["time"] - newest[symbol]) * (math.log(2) / HALF_LIFE))
             period = -1
             for edge in range(len(edges) - 1):
@@ -78,13 +86,13 @@ def _sums(
             for level in range(len(voice["levels"])):
                 names_a_level[row] |= not math.isnan(voice["levels"][level])
         total = sums[0, 0] + sums[1, 0]
-        figures[0, symbol] = is_new_author[start:end].sum()
+        figures[0, symbol] = authors
         figures[1, symbol] = (sums[0, 1] + sums[1, 1]) / total
         for kind in range(3):
             figures[2 + kind, symbol] = sums[kind, 1] / sums[kind, 0]
-        figures[5, symbol], figures[6, symbol] = total * unsampled, novelty[start:end].mean()
+        figures[5, symbol], figures[6, symbol] = total * unsampled, novel / (end - start)
         start = end
-    return figures, profile, weights, np.flatnonzero(names_a_level)
+    return figures, profile, weights, names_a_level
 
 
 def _authors(authors: Sample, symbols: np.ndarray) -> np.ndarray:

@@ -31,7 +31,10 @@ def flood_weights(voices: np.ndarray, mass: np.ndarray, ends: np.ndarray) -> tup
         _raise_to_totals(copies, first, original)
     first = first_with_key(authors, ends)
     _raise_to_totals(most, first, mass)
-    return shares / most, original / copies, signed & (first == np.arange(size))
+    for row in range(size):
+        shares[row], original[row] = shares[row] / most[row], original[row] / copies[row]
+        signed[row] &= first[row] == row
+    return shares, original, signed
 
 
 @njit(cache=True, nogil=True)
@@ -43,11 +46,8 @@ def count_copies(keys: np.ndarray, ends: np.ndarray) -> np.ndarray:
     return most
 
 
-@njit(cache=True)
 def group_ends(groups: np.ndarray) -> np.ndarray:
-    is_last = np.ones(len(groups), np.bool_)
-    is_last[:-1] = groups[1:] != groups[:-1]
-    return np.flatnonzero(is_last) + 1
+    return np.flatnonzero(np.append(groups[1:] != groups[:-1], True)[: len(groups)]) + 1
 
 
 @njit(cache=True)

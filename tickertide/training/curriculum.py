@@ -30,7 +30,7 @@ class Amounts(NamedTuple):
     news: int = 14_000
     scrambled: int = 26_000
     candidates: int = 400_000  # more variants, which compete with the remaining real posts to be `doubted`
-    doubted: int = 200_000
+    doubted: int = 160_000
     numerals: int = 4_000
     opinions: int = 20_000
     levels: int = 3_000
