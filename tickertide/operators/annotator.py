@@ -27,7 +27,7 @@ _Copies = dict[tuple[Post, int], list[int]]  # the rows of each post in each par
 _SOURCE_NUMBERS = {source: number for number, source in enumerate(SOURCES)}
 
 
-class Incoming(Struct, gc=False):
+class Incoming(Struct, array_like=True, gc=False):
     source: Source
     partition: int
     offset: int
