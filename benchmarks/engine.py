@@ -140,7 +140,9 @@ def time_worker(workload: Workload, cluster: Cluster, folder: Path, *options: st
             "tickertide_open_days"
         ):
             assert worker.process.poll() is None, worker.log()
-            time.sleep(0.05 if done > 0.95 * workload.records else 0.5)
+            # Each look at the metrics takes the worker's time, so look again when half of the rest should be done.
+            rest = (time.perf_counter() - started) * (workload.records / max(done, 1) - 1)
+            time.sleep(min(max(rest / 2, 0.04), 1))
         seconds = time.perf_counter() - started
         stages = {
             stage: worker.metric("tickertide_stage_seconds_total", stage=stage) or 0 for stage in STAGES

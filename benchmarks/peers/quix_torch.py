@@ -1,6 +1,6 @@
-"""The peer of one worker: Quix Streams, with the same models run by `nn.LSTM` in batches of equal length.
+"""The peer of one worker: Quix Streams, with the tagger and SLOT's BiLSTM run by PyTorch in batches of equal length.
 
-It keeps tickertide's tokenisers, heads and market, and has no journal or snapshots, which all favours it.
+It keeps tickertide's tokenisers and market, and has no journal or snapshots, which all favours it.
 
     python -m benchmarks.peers.quix_torch BROKER PREFIX RECORDS    prints the seconds that the records took
 """
@@ -10,14 +10,23 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import msgspec
 import numpy as np
 import torch
 from quixstreams import Application
 from quixstreams.sinks import BatchingSink, SinkBatch
+from safetensors.torch import load_file
 
-from tickertide.models import embedder, tagger
+from tickertide.models import embedder
+from tickertide.models.posts import CATEGORIES, Attachments, Post, Sentiments
+from tickertide.models.tagger import PIECES_FILE, VECTOR_SIZE, WEIGHTS_FILE, Reading
+from tickertide.models.tagger_layout import lay_out
+from tickertide.models.tagger_network import TaggerNetwork
+from tickertide.models.tagger_tokens import Tokenizer, Tokens
+from tickertide.operators import tagging
 from tickertide.operators.annotator import Annotator, Incoming
 from tickertide.operators.market import Market
 from tickertide.records import SOURCES
@@ -26,31 +35,75 @@ from tickertide.streams.engine import load_models, warm_up
 from tickertide.streams.runtime import limit_threads, spare_the_collector
 
 
+def alike(offsets: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The sequences of each length, and their tokens' places [sequences, length]: nothing is padded."""
+    lengths = np.diff(offsets)
+    for length in np.unique(lengths[lengths > 0]):
+        sequences = np.flatnonzero(lengths == length)
+        yield sequences, offsets[sequences, None] + np.arange(length)
+
+
+def rows_of(starts: np.ndarray, posts: np.ndarray) -> np.ndarray:
+    counts = starts[posts + 1] - starts[posts]
+    return np.repeat(starts[posts + 1] - counts.cumsum(), counts) + np.arange(counts.sum())
+
+
 class StockLstm:
     def __init__(self, inputs: tuple[np.ndarray, ...], recurrent: np.ndarray, device: str) -> None:
         self._embedding, *weights = (torch.from_numpy(one.astype(np.float32)) for one in (*inputs, recurrent))
-        self.vocabulary, self.hidden = len(self._embedding), recurrent.shape[1]
+        self.hidden = recurrent.shape[1]
         self._lstm = torch.nn.LSTM(self._embedding.shape[1], self.hidden)
         names = ("weight_ih_l0", "bias_ih_l0", "bias_hh_l0", "weight_hh_l0")
         self._lstm.load_state_dict(dict(zip(names, weights, strict=True)))
 
     @torch.inference_mode()
-    def states(self, tokens: np.ndarray, offsets: np.ndarray, reverse: bool = False) -> np.ndarray:
-        states, lengths = np.empty((len(tokens), self.hidden), np.float32), np.diff(offsets)
-        for length in np.unique(lengths[lengths > 0]):
-            places = np.arange(length)[:: -1 if reverse else 1, None] + offsets[:-1][lengths == length]
-            states[places] = self._lstm(self._embedding[torch.from_numpy(tokens[places]).long()])[0].numpy()
+    def side_states(self, tokens: np.ndarray, offsets: np.ndarray, side: np.ndarray) -> np.ndarray:
+        """Each mention has a sequence of its own, which ends in its mask."""
+        states = np.empty((len(offsets) - 1, self.hidden), np.float32)
+        for sequences, places in alike(offsets):
+            states[sequences] = self._lstm(self._embedding[torch.from_numpy(tokens[places.T]).long()])[0][-1]
         return states
 
-    def side_states(self, tokens: np.ndarray, offsets: np.ndarray, side: np.ndarray) -> np.ndarray:
-        return self.states(tokens, offsets)[side]
+
+class StockTagger:
+    def __init__(self, folder: Path, device: str) -> None:
+        weights = load_file(folder / WEIGHTS_FILE)
+        self._tokenizer = Tokenizer((folder / PIECES_FILE).read_bytes())
+        self._network = TaggerNetwork(
+            *weights["embedding.weight"].shape, weights["lstm.weight_hh_l0"].shape[1]
+        ).eval()
+        self._network.load_state_dict(weights)
+
+    @torch.inference_mode()
+    def read(self, posts: Sequence[Post]) -> Reading:
+        tokens, kinds = self._tokenizer(posts), self._tokenizer.kinds
+        _, stocks, figures, mentions, pairs = lay_out(tokens, kinds).starts.T
+        each = np.arange(len(posts) + 1)
+        starts, widths = (
+            (each, mentions, pairs, figures, each),
+            ((3,), (3,), (), (len(CATEGORIES),), (VECTOR_SIZE,)),
+        )
+        outputs = [np.empty((one[-1], *width), np.float32) for one, width in zip(starts, widths, strict=True)]
+        for some, places in alike(tokens.offsets):
+            ids = tokens.ids[places]
+            batch = Tokens(
+                ids.ravel(), each[: len(some) + 1] * ids.shape[1], tokens.owners[rows_of(stocks, some)]
+            )
+            said = self._network(torch.from_numpy(ids), lay_out(batch, kinds))
+            chances = (
+                said.texts.softmax(1),
+                said.mentions.softmax(1),
+                said.pairs.sigmoid(),
+                said.categories.softmax(1),
+            )
+            for output, its_starts, rows in zip(outputs, starts, (*chances, said.vectors), strict=True):
+                output[rows_of(its_starts, some)] = rows.numpy()
+        return Reading(Sentiments(*outputs[:2]), Attachments(*outputs[2:4]), outputs[4])
 
 
 def use_stock_pytorch() -> None:
-    for module in (embedder, tagger):
-        module.Lstm, module.fold_table = StockLstm, lambda *inputs: inputs
+    embedder.Lstm, embedder.fold_table, tagging.Tagger = StockLstm, lambda *inputs: inputs, StockTagger
     embedder.masked_passes = functools.partial(embedder.masked_passes, share=False)
-    tagger._POSTS_A_PASS["cpu"] = 4096
 
 
 class EngineSink(BatchingSink):

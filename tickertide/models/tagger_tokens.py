@@ -4,7 +4,6 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from io import BytesIO
 from typing import NamedTuple
 
@@ -29,8 +28,6 @@ _NEW_LINE = " ¶ "
 _UNIT = re.compile(r"[^\W_]+(?:'[a-z]{1,2}\b)?|\.\.|[^\w\s#\"“”]")
 _NEEDS_NO_CLEANING = re.compile(r"(?!.*(?:URL|www))[A-Za-z0-9!-%'-.:-?]*")
 _STRETCHED = re.compile(r"(\w)\1{2,}|(\.)\2{2,}|([^\w.])\3+")
-_CACHED_UNITS = 100_000
-_LONGEST_CACHED = 40  # characters
 
 
 class Tokens(NamedTuple):
@@ -82,7 +79,6 @@ class Tokenizer:
     def __init__(self, pieces: bytes) -> None:
         self.model = pieces
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=pieces)
-        self._unit_tokens = lru_cache(_CACHED_UNITS)(self._pieces.encode)
         self._words = Words(self._spell, link=None, line_feed=self._pieces.encode(_NEW_LINE)[-1])
         self._specials = {name: token for token, name in enumerate(_SPECIALS, len(self._pieces))}
         self.kinds = np.full(len(self._pieces) + len(_SPECIALS), WORD, np.int8)
@@ -115,10 +111,7 @@ class Tokenizer:
         return Tokens(ids, offsets, owners[owners >= 0].astype(np.int32))
 
     def _spell(self, words: list[str]) -> list[list[int]]:
-        return [[token for unit in units(word) for token in self._tokens_of(unit)] for word in words]
-
-    def _tokens_of(self, unit: str) -> list[int]:
-        return self._unit_tokens(unit) if len(unit) <= _LONGEST_CACHED else self._pieces.encode(unit)
+        return self._pieces.encode([" ".join(units(word)) for word in words], num_threads=1)
 
 
 def _figure_tokens(text: str, figures: Sequence[Figure]) -> Iterator[tuple[Figure, str]]:

@@ -88,7 +88,11 @@ class Day(Struct):
             embedded["embedding"] = batch.embeddings[embedding_rows[mentions[tweets]]]
             self.tweets.add(np.zeros(len(tweets), np.int64), ranks[tweets], embedded)
 
-        _, mine, offered = np.intersect1d(mentions, batch.candidates["mention"], True, return_indices=True)
-        if len(mine):
+        places = np.full(len(batch.mentions), -1)
+        places[mentions] = np.arange(len(mentions))
+        if len(offered := np.flatnonzero(places[batch.candidates["mention"]] >= 0)):
+            mine = places[batch.candidates["mention"][offered]]
             rows = opinions.pooled(batch.candidates.take(offered), voices.take(mine))
-            opinions.offer(self.pool, symbols[mine], ranks[mine], rows, [batch.texts[at] for at in offered])
+            opinions.offer(
+                self.pool, symbols[mine], ranks[mine], rows, [batch.texts[at] for at in offered.tolist()]
+            )

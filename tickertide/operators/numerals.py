@@ -21,6 +21,7 @@ _DIGIT = re.compile(r"[0-9]")
 _WORD_WITH_DIGIT = re.compile(r"[0-9]\S*")
 _SPACE = re.compile(r"\s")
 _NO_NUMERALS = re.compile(rf"{LINK}|{HANDLE}|@[a-z][\w-]{{0,40}}\.[a-z]|&#?\w{{1,8}};")
+_MAY_HIDE = re.compile(r"[/@&]|www")
 _NUMERAL = re.compile(
     r"""(?P<sign>(?<![\w%$.)+\-/])[-\u2212][$€£]?|(?<=[$€£])-)?
     (?P<digits>
@@ -57,12 +58,13 @@ def find_figures(text: str, spans: Sequence[Span]) -> list[Figure]:
         cursor = last
         if text.startswith(("http://", "https://"), start) and not _SPACE.search(text, start, first):
             continue
-        hidden = [match.span() for match in _NO_NUMERALS.finditer(text, start, last)]
-        hidden += [(span.start, span.end) for span in spans if span.start < last and span.end > start]
+        hidden = [(low, high) for low, high, _ in spans if low < last and high > start]
+        if _MAY_HIDE.search(text, start, last):
+            hidden += [match.span() for match in _NO_NUMERALS.finditer(text, start, last)]
         while _DIGIT.search(text, start, last) and (match := _NUMERAL.search(text, start)):
             low, high = match.span("digits")
             start = match.end()
-            if high - low <= _LONGEST and not any(a < high and low < b for a, b in hidden):
+            if high - low <= _LONGEST and not (hidden and any(a < high and low < b for a, b in hidden)):
                 _append(figures, text, match)
     return figures
 

@@ -42,7 +42,9 @@ class Sample(Struct):
             )
         end = self.size + len(keys)
         if end > len(self.keys):
-            self.keys, self.rows = (_grown(one, self.size, end + end // 4) for one in (self.keys, self.rows))
+            self.keys, self.rows = (
+                _grown(one, self.size, end + max(end // 4, min(end, 1024))) for one in (self.keys, self.rows)
+            )
         self.keys[self.size : end], _opaque(self.rows)[self.size : end] = keys, _opaque(rows)
         self.texts += texts
         self.size = end

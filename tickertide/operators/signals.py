@@ -116,7 +116,7 @@ def opinions(day: Day, edition: Edition, picks: Picks) -> list[Opinion]:
 
 
 def _rounded(*columns: np.ndarray) -> list[list[float | None]]:
-    values = np.stack(columns).round(6) + 0.0  # and no negative zero
-    objects = values.astype(object)
-    objects[np.isnan(values)] = None
+    values = np.array(columns).round(6) + 0.0  # and no negative zero
+    objects, known = np.empty(values.shape, object), ~np.isnan(values)
+    objects[known] = values[known]
     return objects.tolist()

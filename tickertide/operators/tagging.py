@@ -1,6 +1,7 @@
 """Says what each post thinks of each stock that it names, and which of its numerals belong to which."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
 import numpy as np
 from msgspec import Struct
@@ -60,12 +61,17 @@ class Tagging:
         if self._numerals:
             attachments = self._numerals.attachments(posts)
 
-        of_mentions = iter(_verdicts(sentiments.mentions))
+        symbols = [post.symbols for post in posts]
+        of_mentions = map(
+            Mention, chain.from_iterable(symbols), *_verdicts(sentiments.mentions), iter(list, None)
+        )
         chances = iter(_rounded(attachments.pairs))
         categories = iter(attachments.categories.argmax(1).tolist())
         tags: list[Tags | RecordError] = []
-        for post, (sentiment, probabilities) in zip(posts, _verdicts(sentiments.texts), strict=True):
-            mentions = [Mention(symbol, *next(of_mentions), []) for symbol in post.symbols]
+        for post, named, sentiment, probabilities in zip(
+            posts, symbols, *_verdicts(sentiments.texts), strict=True
+        ):
+            mentions = list(islice(of_mentions, len(named)))
             if post.spans and not post.spans[-1].end:
                 # Nothing says which words are about a stock that the text does not spell.
                 for mention in mentions[len({span.symbol for span in post.spans if span.end}) :]:
@@ -82,9 +88,9 @@ class Tagging:
         return tags, vectors
 
 
-def _verdicts(probabilities: np.ndarray) -> list[tuple[Sentiment, Probabilities]]:
+def _verdicts(probabilities: np.ndarray) -> tuple[Iterator[Sentiment], Iterator[Probabilities]]:
     labels = map(SENTIMENTS.__getitem__, probabilities.argmax(1).tolist())
-    return list(zip(labels, map(Probabilities, *_rounded(probabilities.T)), strict=True))
+    return labels, map(Probabilities, *_rounded(probabilities.T))
 
 
 def _rounded(chances: np.ndarray) -> list:

@@ -5,7 +5,7 @@ A day is a count of days, and a time a count of microseconds, since 1970-01-01 U
 
 from bisect import bisect_left, bisect_right
 from datetime import UTC, date, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 
 from tickertide.errors import RecordError
 
@@ -32,6 +32,7 @@ def to_day(day: date) -> int:
     return day.toordinal() - _EPOCH.toordinal()
 
 
+@lru_cache(1024)
 def to_date(day: int) -> date:
     return date.fromordinal(day + _EPOCH.toordinal())
 
