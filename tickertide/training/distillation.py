@@ -26,21 +26,21 @@ from tickertide.training.teaching import Answers, meanings, word_feelings
 
 log = logging.getLogger(__name__)
 
-_FEELING_SIZE = 16
+_FEELING_SIZE = 32
 
 
 @dataclass(frozen=True)
 class TaggerRecipe:
     sentence_encoder: str
     vocabulary: int = 16_000
-    width: int = 128
+    width: int = 256  # costs nothing to run, since the input weights are folded into the table
     hidden: int = 128
-    epochs: int = 5
+    epochs: int = 6
     rate: float = 4e-3
     table_rate: float = 8e-4  # at the full rate the token vectors memorise the labelled posts
-    batch_posts: int = 96
-    dropout: float = 0.25
-    word_dropout: float = 0.08
+    batch_posts: int = 128
+    dropout: float = 0.2
+    word_dropout: float = 0.05
     unattached_weight: float = 1.5
     seed: int = 0
     device: str = "cpu"
@@ -114,7 +114,7 @@ def _prime(
     if "sentiment" in teachers.parts:
         feelings = word_feelings(spellings, teachers.part("sentiment"), answers)
         embedding[:, -_FEELING_SIZE:] = _reduced(feelings, _FEELING_SIZE)
-    network.embedding.weight.data = torch.from_numpy(0.4 * embedding)
+    network.embedding.weight.data = torch.from_numpy(4.5 / recipe.width**0.5 * embedding)
     network.bag.weight.data = torch.from_numpy(8 * (words - words.mean(0)) @ axes)
 
 
