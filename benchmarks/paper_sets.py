@@ -28,14 +28,13 @@ def main() -> None:
     parser.add_argument("source", type=Path, help="holds features/SYMBOL.csv and tweets.jsonl.xz")
     parser.add_argument("out", type=Path)
     parser.add_argument("--first", default="", help="leave out tweets before this date")
-    parser.add_argument("--every", type=int, default=1, help="keep one tweet in this many")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     stocks = sorted((options.source / "features").glob("*.csv"))
     pl.concat(map(bars, stocks)).write_parquet(options.out / "bars.parquet")
     with xopen(options.source / "tweets.jsonl.xz", "rb") as file:
         tweets = pl.read_ndjson(file.read()).select("date", "text").unique(maintain_order=True)
-    tweets = tweets.filter(pl.col("date") >= options.first).gather_every(options.every)
+    tweets = tweets.filter(pl.col("date") >= options.first)
     tweets.write_parquet(options.out / "tweets.parquet")
     print(f"Wrote {len(stocks)} stocks and {len(tweets):,} tweets to {options.out}")
 

@@ -78,7 +78,7 @@ def test_embedding_is_pytorchs_bilstm_at_the_first_mask(folder, embedder):
         parameter.copy_(weights[f"directions.{int('reverse' in name)}.{name.removesuffix('_reverse')}"])
     batch = embedder._tokenizer.encode([text], [spans], [targets])
     for embedding, target in zip(embedder.embed([text], [spans], [targets]), batch.targets, strict=True):
-        masked = np.where(batch.stocks == target, MASK, batch.tokens)[:-1].tolist()
+        masked = np.where(batch.stocks == target, MASK, batch.tokens).tolist()
         np.testing.assert_allclose(embedding, lstm(vectors[masked])[0][masked.index(MASK)], atol=1e-5)
 
 

@@ -87,10 +87,10 @@ class Tokenizer:
             for start, end, symbol in spans[index]:
                 if start < end:
                     marks += (text, start, end, numbers.setdefault(symbol, len(numbers)))
-        *columns, named = np.ascontiguousarray(np.array(marks, np.int64).reshape(-1, 4).T)
+        owners, starts, ends, named = np.ascontiguousarray(np.array(marks, np.int64).reshape(-1, 4).T)
         own_tokens = np.array([self._whole.get(symbol, OTHER_STOCK) for symbol in numbers], np.int64)
         tokens, offsets, places = self._words(
-            [texts[index] for index in kept], Marks(*columns, own_tokens[named])
+            [texts[index] for index in kept], Marks(owners, starts, ends, own_tokens[named])
         )
         stocks = np.full(len(tokens), -1, np.int32)
         stocks[places] = named

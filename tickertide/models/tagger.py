@@ -21,7 +21,7 @@ from tickertide.models.tagger_tokens import Tokenizer
 WEIGHTS_FILE, PIECES_FILE = "weights.safetensors", "pieces.model"
 VECTOR_SIZE = 64
 
-_POSTS_A_PASS = {"cpu": 256, "cuda": 4096}  # on the CPU, few enough for their states to stay in cache
+_POSTS_A_PASS, _ON_A_GPU = 256, 4096  # on the CPU, few enough for their states to stay in cache
 
 
 class Reading(NamedTuple):
@@ -42,7 +42,7 @@ class Tagger:
                 raise ValueError("its weights and its vocabulary differ in size")
         except (OSError, RuntimeError, SafetensorError, KeyError, ValueError) as error:
             raise ModelError(f"{folder} is not a tagger that this tickertide can run: {error}") from None
-        self._posts_a_pass = _POSTS_A_PASS[device]
+        self._posts_a_pass = _POSTS_A_PASS if device == "cpu" else _ON_A_GPU
 
     def read(self, posts: Sequence[Post]) -> Reading:
         step = self._posts_a_pass

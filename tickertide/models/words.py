@@ -32,6 +32,10 @@ class Words:
     Words are remembered by a 64-bit hash, with a secret seed so that nobody can write two that clash.
     """
 
+    _tokens: np.ndarray  # of all known words; `_places` has each slot's start and end in it
+    _count: int
+    _used: int
+
     def __init__(
         self, spell: Callable[[list[str]], Sequence[Sequence[int]]], link: int | None, line_feed: int | None
     ) -> None:

@@ -189,7 +189,12 @@ class Direction:
         scores = to_numpy(predictor.score(frame.memory.of(wanted), to_device(inputs, device))).mean(0, float)
         outputs = np.column_stack([predictor.p_up(scores), scores, trends.global_weights[rows]]).round(6)
 
-        columns = (features.traded[:, -1], attended, features.jumped.any(1), *features[-3:])
+        columns = (
+            features.traded[rows, -1],
+            attended[rows],
+            features.jumped[rows].any(1),
+            *(one[rows] for one in features[-3:]),
+        )
         last = self._state.last if not final and self._state.prices.day == calendar().before(day.day) else {}
         calls = {}
         for row, (
@@ -201,7 +206,7 @@ class Direction:
             outputs.tolist(),
             trends.peers.tolist(),
             features.usable[rows].all(1).tolist(),
-            *(column[rows].tolist() for column in columns),
+            *(column.tolist() for column in columns),
             strict=True,
         ):
             if not price:

@@ -34,7 +34,7 @@ class Score:
 
     def baseline(self) -> float:
         """Always answering the commonest label."""
-        return self._estimate(np.bincount(self.outcomes[:, 1]).argmax(keepdims=True)).value
+        return self._estimate(np.bincount(self.outcomes[:, 1]).argmax(0, keepdims=True)).value
 
     def _estimate(self, predictions: np.ndarray) -> Estimate:
         posts, labels, _ = self.outcomes.T
