@@ -2,7 +2,7 @@
 
     python -m benchmarks.commands TWEETS --bars BARS
 
-The small input is the first twentieth of the tweets.
+The small input is the first tenth of the tweets.
 """
 
 import gzip
@@ -62,17 +62,13 @@ def timings(workload: Workload, broker: str, folder: Path) -> Iterator[tuple[str
     model, out = folder / "model", folder / "out"
     for name, options in {
         "tag": [tweets],
-        "replay": [*workload.options, "--out", out],
-        "evaluate signals": [out / "signals.jsonl", "--bars", bars],
         "train slot": [*workload.options, "--until", until, "--out", model],
+        "replay": [*workload.options, "--model", model, "--out", out],
+        "evaluate signals": [out / "signals.jsonl", "--bars", bars],
         "evaluate direction --no-baselines": [*workload.options, "--model", model],
         "train opinions": ["--tweets", tweets, "--out", model],
         "evaluate opinions": workload.options,
     }.items():
-        if name == "evaluate signals":  # the packaged model's days are in sample, and would be left out
-            (out / "signals.jsonl").write_bytes(
-                (out / "signals.jsonl").read_bytes().replace(b"in_sample", b"ok")
-            )
         yield f"`{name}`", seconds(partial(tickertide, *name.split(), *options))
     started, cluster = time.perf_counter(), published(workload, broker)
     yield "`publish`", time.perf_counter() - started
@@ -83,7 +79,7 @@ def main() -> None:
     given = arguments(__doc__).parse_args()
     with tempfile.TemporaryDirectory() as temporary, local_kafka(folder := Path(temporary)) as broker:
         columns = {}
-        for most in (given.most // 20, given.most):
+        for most in (given.most // 10, given.most):
             workload = distinct_tweets(given.tweets, given.bars, folder / str(most), most)
             with on_the_last_core():
                 measured = dict(timings(workload, broker, folder / str(most)))

@@ -3,7 +3,7 @@ import pytest
 
 from tickertide.errors import InputError
 from tickertide.models.predictor import INPUTS, PredictorConfig
-from tickertide.training.predictor import GLOBAL, calibrate, seed_scores, train_predictor
+from tickertide.training.predictor import GLOBAL, calibrate, train_predictor
 from tickertide.training.stock_days import StockDays
 
 
@@ -24,7 +24,7 @@ def train(stock_days, **more):
 
 
 def p_up(predictor, stock_days):
-    return predictor.p_up(seed_scores(predictor, stock_days.windows).mean(0))
+    return stock_days.forecast(predictor).p_up
 
 
 def test_a_real_pattern_is_learned_and_p_up_means_what_it_says():
@@ -44,9 +44,9 @@ def test_with_nothing_to_learn_p_up_stays_at_the_base_rate():
 
 def test_an_ablated_input_cannot_reach_the_score():
     trained, later = train(market(0, skill=1.5), without=[GLOBAL]), market(1, skill=1.5)
-    before = seed_scores(trained.predictor, later.windows)
+    before = later.seed_scores(trained.predictor)
     later.windows[..., GLOBAL] *= -1
-    assert (seed_scores(trained.predictor, later.windows) == before).all()
+    assert (later.seed_scores(trained.predictor) == before).all()
     assert trained.accuracy.value < 0.58
 
 

@@ -13,8 +13,8 @@ from tickertide.cli.train import reading_history
 from tickertide.errors import InputError
 
 if TYPE_CHECKING:
-    from tickertide.training.direction_study import Terms
     from tickertide.training.report import Report
+    from tickertide.training.signal_study import Terms
 
 
 def _writable(path: Path | None) -> Path | None:
@@ -74,7 +74,7 @@ def signals(
 
     Example: tickertide evaluate signals results/signals.jsonl --bars prices/
     """
-    from tickertide.training.direction_study import evaluate_signals
+    from tickertide.training.signal_study import evaluate_signals
 
     if not inputs.bars:
         raise InputError("give the --bars to score the signals against")
@@ -99,7 +99,7 @@ def opinions(inputs: InputOptions, engine: EngineOptions, report: Page = None, s
 
 
 def _terms(first: datetime | None, last: datetime | None, cost_bp: float) -> "Terms":
-    from tickertide.training.direction_study import Terms
+    from tickertide.training.signal_study import Terms
 
     return Terms(first and first.date(), last and last.date(), cost_bp / 1e4)
 

@@ -7,7 +7,7 @@ import numpy as np
 from tickertide.operators.trading_days import to_date
 from tickertide.training.forecasts import SIDE, Scored
 from tickertide.training.intervals import mean
-from tickertide.training.stock_days import FALL, RISE
+from tickertide.training.outcomes import FALL, RISE
 from tickertide.training.tables import Table, period
 
 Methods = Mapping[str, Scored]

@@ -17,8 +17,7 @@ from tickertide.operators.trading_days import calendar, to_day
 from tickertide.records import Kind, canonical_symbol
 from tickertide.streams.files.documents import Document
 from tickertide.training.intervals import Estimate, estimate, mean
-from tickertide.training.outcomes import Outcomes
-from tickertide.training.stock_days import is_large
+from tickertide.training.outcomes import Outcomes, is_large
 
 SIDE = 0.2  # of the day's stocks are held long, and as many short
 _FEWEST_STOCKS = 5  # for a day's ranking to count

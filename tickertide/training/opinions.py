@@ -77,7 +77,7 @@ def train_opinions(
     torch.manual_seed(seed)
     data = torch.from_numpy(vectors)
     vae = BasisVae((data[torch.randperm(len(data))[:GROUPS]] + data.mean(0)) / 2)
-    optimiser = torch.optim.Adam(vae.parameters(), 0.005)
+    optimiser = torch.optim.Adam(vae.parameters(), 0.005, fused=True)
     for step in range(_STEPS):
         optimiser.zero_grad()
         vae(data[torch.randint(len(data), (_BATCH,))]).backward()

@@ -16,6 +16,12 @@ from tickertide.streams.files.history import History
 
 log = logging.getLogger(__name__)
 
+RISE, FALL = 0.0055, -0.005  # the paper labels only the moves past these
+
+
+def is_large(moves: np.ndarray) -> np.ndarray:
+    return (moves >= RISE) | (moves <= FALL)
+
 
 @dataclass(frozen=True)
 class Outcomes:

@@ -1,21 +1,17 @@
-"""The report's plots, as SVG."""
+"""The report's plots, as SVG. Their libraries take seconds to import, so that waits until one is drawn."""
 
 import io
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from matplotlib import rc_context
-from matplotlib.axes import Axes
-from matplotlib.colors import PowerNorm
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
-from sklearn.manifold import TSNE
 
 from tickertide.training.forecasts import Scored
 from tickertide.training.intervals import mean
 from tickertide.training.tables import period
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _BINS = 8
 
@@ -36,11 +32,14 @@ def calibration(scored: Scored) -> Plot:
         axes.vlines(p_up[mine].mean(), rose.low, rose.high, "C0", alpha=0.5)
         axes.plot(p_up[mine].mean(), rose.value, "o", color="C0")
     axes.axline((0.5, 0.5), slope=1, color="grey", linestyle="--", linewidth=1)
-    note = "The walk-forward table's forecasts in equal bins, with 95% intervals. Right ones lie on the dashed line."
+    note = "The quarterly table's forecasts in equal bins, with 95% intervals. Right ones lie on the dashed line."
     return _finished(f"Calibration, {period(scored.days[0], scored.days[-1])}", note, axes)
 
 
 def cumulative_return(methods: Mapping[str, Scored], cost: float) -> Plot:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+    from matplotlib.ticker import PercentFormatter
+
     axes = _axes("", "Sum of daily returns")
     for number, (name, scored) in enumerate(methods.items()):
         trading = scored.trading
@@ -52,11 +51,13 @@ def cumulative_return(methods: Mapping[str, Scored], cost: float) -> Plot:
     axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
     axes.legend(frameon=False)
     return _finished(
-        "Cumulative return", f"The walk-forward table's long-short book, at {cost * 1e4:g} bp a trade.", axes
+        "Cumulative return", f"The quarterly table's long-short book, at {cost * 1e4:g} bp a trade.", axes
     )
 
 
 def embedding_map(symbols: Sequence[str], vectors: np.ndarray, trained: np.ndarray) -> Plot:
+    from sklearn.manifold import TSNE
+
     perplexity = min(10, (len(symbols) - 1) / 2)
     places = TSNE(perplexity=perplexity, metric="cosine", method="exact", random_state=0).fit_transform(
         vectors
@@ -73,6 +74,9 @@ def embedding_map(symbols: Sequence[str], vectors: np.ndarray, trained: np.ndarr
 
 def attention_over_time(days: np.ndarray, symbols: Sequence[str], shares: np.ndarray) -> Plot:
     """`shares` are [symbols, days]."""
+    from matplotlib.colors import PowerNorm
+    from matplotlib.ticker import PercentFormatter
+
     axes = _axes("", "")
     image = axes.imshow(
         shares, aspect="auto", cmap="Blues", interpolation="none", norm=PowerNorm(0.5, vmin=0)
@@ -85,13 +89,18 @@ def attention_over_time(days: np.ndarray, symbols: Sequence[str], shares: np.nda
     return _finished("Attention over time", note, axes)
 
 
-def _axes(across: str, up: str, height: float = 4) -> Axes:
+def _axes(across: str, up: str, height: float = 4) -> "Axes":
+    from matplotlib.figure import Figure
+
     axes = Figure(figsize=(9, height), layout="constrained").add_subplot(xlabel=across, ylabel=up)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 
 
-def _finished(title: str, note: str, axes: Axes) -> Plot:
+def _finished(title: str, note: str, axes: "Axes") -> Plot:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
     svg, figure = io.BytesIO(), axes.figure
     assert isinstance(figure, Figure)
     with rc_context({"svg.hashsalt": "tickertide"}):  # the same results give the same file

@@ -16,7 +16,8 @@ from tickertide.kernels.arrays import to_numpy
 from tickertide.models.predictor import FEATURES, Predictor, PredictorConfig, initial_weights
 from tickertide.streams.progress import Progress
 from tickertide.training.intervals import Estimate, mean
-from tickertide.training.stock_days import StockDays, is_large
+from tickertide.training.outcomes import is_large
+from tickertide.training.stock_days import StockDays
 
 GLOBAL, LOCAL = slice(FEATURES, 2 * FEATURES), slice(2 * FEATURES, 3 * FEATURES)
 FEWEST_DAYS = 20
@@ -63,7 +64,7 @@ def train_predictor(
         )
 
     folds = [
-        seed_scores(fitted(past), stock_days.between(start, end - 1).windows).mean(0)
+        stock_days.between(start, end - 1).seed_scores(fitted(past)).mean(0)
         for past, (start, end) in zip(pasts[:-1], pairwise(starts), strict=True)
     ]
     scores, unseen = np.concatenate(folds), stock_days.between(starts[0], starts[-1])
@@ -92,12 +93,6 @@ def calibrate(
         fitted = LogisticRegression(C=100).fit(centred[:, None] / centred.std(), rose).coef_.item()
         logit_slope = float(fitted / centred.std() * (1 - variance / slope**2))
     return logit_slope, float(np.log(base_rate / (1 - base_rate)) - logit_slope * scores.mean())
-
-
-def seed_scores(predictor: Predictor, windows: np.ndarray) -> np.ndarray:
-    """Each seed's scores [K, N]."""
-    on_cpu = Predictor(predictor.config, {name: to_numpy(one) for name, one in predictor.weights.items()})
-    return np.concatenate([on_cpu(windows[at : at + 512]) for at in range(0, len(windows), 512)], 1)
 
 
 def _labelled_days(stock_days: StockDays) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from tickertide.errors import InputError, RecordError
+from tickertide.kernels.arrays import to_numpy
 from tickertide.models.embedder import Embedder
 from tickertide.models.folder import ModelFolder
 from tickertide.models.groups import Grouper
@@ -22,15 +23,11 @@ from tickertide.operators.tagging import Tagging, Tags
 from tickertide.operators.trading_days import calendar, to_date
 from tickertide.records import Mention, Probabilities
 from tickertide.streams.replay import Replay
+from tickertide.training.forecasts import Forecasts
 
 log = logging.getLogger(__name__)
 
-RISE, FALL = 0.0055, -0.005  # the paper labels only the moves past these
 MOST_STOCK_DAYS = 400_000  # about 0.5 GB
-
-
-def is_large(moves: np.ndarray) -> np.ndarray:
-    return (moves >= RISE) | (moves <= FALL)
 
 
 @dataclass(frozen=True)
@@ -54,6 +51,15 @@ class StockDays:
 
     def through(self, last: int) -> "StockDays":
         return self.between(0, last)
+
+    def seed_scores(self, predictor: Predictor) -> np.ndarray:
+        """Each seed's scores [K, N]."""
+        on_cpu = Predictor(predictor.config, {name: to_numpy(one) for name, one in predictor.weights.items()})
+        return np.hstack([on_cpu(self.windows[at : at + 512]) for at in range(0, len(self), 512)])
+
+    def forecast(self, predictor: Predictor) -> Forecasts:
+        scores = self.seed_scores(predictor).mean(0).astype(float)
+        return Forecasts(self.days, self.symbols, scores, predictor.p_up(scores))
 
 
 class Thinning(NamedTuple):
