@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from tickertide.errors import InputError
-from tickertide.models.posts import CATEGORIES, Sentiments
-from tickertide.training.examples import fingerprint
+from tickertide.models.posts import CATEGORIES, Attachments, Sentiments
+from tickertide.training.distillation import attachment_excess
+from tickertide.training.examples import Example, fingerprint
 from tickertide.training.labelled_sets import READERS, load_sets
 from tickertide.training.own_labels import read_own_labels, with_cashtags
 from tickertide.training.phrases import invent_levels, invent_opinions
@@ -133,3 +134,13 @@ def test_the_public_sets_load_whole_and_apart(real_data):
     assert not any(
         fingerprint(e.post.text) in tested for one in sets.values() for e in one.train + one.tuning
     )
+
+
+@pytest.mark.parametrize(("posts", "excess"), [(200, np.log(3)), (20, 0)])
+def test_attachments_are_shifted_to_the_labels_share_where_there_are_enough(posts, excess):
+    class Eager:
+        def attachments(self, posts):
+            return Attachments(np.linspace(0.5, 1, len(posts)), np.ones((len(posts), 1)))
+
+    examples = [Example(with_cashtags("$A 5"), attached={("A", 0): bool(n % 2)}) for n in range(posts)]
+    assert attachment_excess(Eager(), examples) == pytest.approx(excess)

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from tickertide.models.posts import SENTIMENTS, Attachments, Post, Sentiments
+from tickertide.operators.tagging import ATTACHED
 from tickertide.training.examples import Example
 from tickertide.training.intervals import Estimate, estimate
 
@@ -85,11 +86,14 @@ def sentiment_scores(model: SentimentModel, name: str, examples: Sequence[Exampl
         yield from _score(f"{name}, the same where labels conflict", accuracy, conflicting)
 
 
-def numeral_scores(model: NumeralModel, name: str, examples: Sequence[Example]) -> Iterator[Score]:
-    """A labelled pair whose numeral or cashtag was not found counts as an answer of "not attached"."""
+def numeral_answers(model: NumeralModel, examples: Sequence[Example]) -> tuple[list[tuple], list[tuple]]:
+    """(post, label, answer) for each labelled pair, whose answer is a chance, and for each labelled category.
+
+    A pair whose numeral or cashtag was not found has no chance of being attached.
+    """
     examples = [example for example in examples if example.has_numerals]
     if not examples:
-        return
+        return [], []
     said = model.attachments([example.post for example in examples])
     chances, kinds = iter(said.pairs), iter(said.categories.argmax(1))
     pairs, categories = [], []
@@ -97,9 +101,15 @@ def numeral_scores(model: NumeralModel, name: str, examples: Sequence[Example]) 
         figures = range(len(example.post.figures))
         chance = {(symbol, figure): next(chances) for symbol in example.post.symbols for figure in figures}
         kind = [next(kinds) for _ in figures]
-        pairs += [(index, label, chance.get(pair, 0) >= 0.5) for pair, label in example.attached.items()]
+        pairs += [(index, label, chance.get(pair, 0)) for pair, label in example.attached.items()]
         categories += [(index, label, kind[figure]) for figure, label in example.categories.items()]
-    yield from _score(f"{name}, attachment macro-F1", macro_f1, pairs)
+    return pairs, categories
+
+
+def numeral_scores(model: NumeralModel, name: str, examples: Sequence[Example]) -> Iterator[Score]:
+    pairs, categories = numeral_answers(model, examples)
+    decided = [(post, label, chance >= ATTACHED) for post, label, chance in pairs]
+    yield from _score(f"{name}, attachment macro-F1", macro_f1, decided)
     yield from _score(f"{name}, category accuracy", accuracy, categories)
     yield from _score(f"{name}, category macro-F1", macro_f1, categories)
 
