@@ -8,7 +8,8 @@ from tickertide.models.tagger import WEIGHTS_FILE, Tagger
 from tickertide.models.tagger_layout import lay_out
 from tickertide.models.tagger_network import TaggerNetwork
 from tickertide.models.tagger_tokens import Tokenizer, learn_pieces
-from tickertide.training.examples import as_post
+from tickertide.training.attachment import add_cues
+from tickertide.training.examples import Example, as_post
 from tickertide.training.own_labels import with_cashtags
 from tickertide.training.phrases import invent_levels, invent_opinions
 
@@ -30,6 +31,8 @@ def test_numba_gives_what_pytorch_does(tokenizer, tmp_path):
     with torch.no_grad():
         for weight in network.parameters():
             weight *= 2  # so that outputs differ well beyond the tolerance
+        for cues in network.buffers():
+            cues.copy_((0.2 * torch.randn_like(cues)).half())
         network.save(tmp_path, tokenizer)
         batches = [tokenizer([post]) for post in POSTS]
         logits = [network(torch.from_numpy(one.ids)[None], lay_out(one, tokenizer.kinds)) for one in batches]
@@ -59,3 +62,18 @@ def test_unreadable_weights_are_a_model_error(tokenizer, tmp_path):
     (tmp_path / WEIGHTS_FILE).write_bytes(b"not weights")
     with pytest.raises(ModelError, match="is not a tagger"):
         Tagger(tmp_path)
+
+
+@pytest.mark.parametrize(("posts", "learns"), [(100, True), (20, False)])
+def test_a_word_beside_the_numeral_becomes_a_cue_given_enough_labels(tokenizer, tmp_path, posts, learns):
+    torch.manual_seed(0)
+    network = TaggerNetwork(len(tokenizer.kinds), width=8, hidden=16)
+    examples = [
+        Example(with_cashtags(f"$A {word} {number}"), attached={("A", 0): word == "to"})
+        for number in range(posts)
+        for word in ("to", "on")
+    ]
+    add_cues(network, tokenizer, examples)
+    network.save(tmp_path, tokenizer)
+    to, on = Tagger(tmp_path).attachments([with_cashtags(f"well, $B {w} 2.5") for w in ("to", "on")]).pairs
+    assert (to - on > 0.2) == learns

@@ -5,7 +5,7 @@ import pytest
 
 from tickertide.errors import InputError
 from tickertide.models.posts import CATEGORIES, Attachments, Sentiments
-from tickertide.training.distillation import attachment_excess
+from tickertide.training.attachment import attachment_excess
 from tickertide.training.examples import Example, fingerprint
 from tickertide.training.labelled_sets import READERS, load_sets
 from tickertide.training.own_labels import read_own_labels, with_cashtags

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 from tickertide.errors import ModelError
 from tickertide.kernels.lstm import Lstm, fold_table
 from tickertide.models.posts import Attachments, Post, Sentiments
-from tickertide.models.tagger_heads import Heads, run_heads
+from tickertide.models.tagger_heads import Heads, Tables, run_heads
 from tickertide.models.tagger_layout import lay_out
 from tickertide.models.tagger_tokens import Tokenizer
 
@@ -37,8 +37,10 @@ class Tagger:
             weights = {name: w.astype(np.float32) for name, w in load_file(folder / WEIGHTS_FILE).items()}
             self._forward, self._backward = (_direction(weights, end, device) for end in ("l0", "l0_reverse"))
             self._heads = Heads(*(_layer(weights, name) for name in Heads._fields))
-            self._bag, self._features = weights["bag.weight"], weights["features.weight"]
-            if not len(self._bag) == self._forward.vocabulary == len(self._tokenizer.kinds):
+            names = "bag.weight", "features.weight", "word_cues", "place_cues"
+            self._tables = Tables(*(weights[name] for name in names))
+            sizes = {len(self._tables.bag), len(self._tables.word_cues), self._forward.vocabulary}
+            if sizes != {len(self._tokenizer.kinds)}:
                 raise ValueError("its weights and its vocabulary differ in size")
         except (OSError, RuntimeError, SafetensorError, KeyError, ValueError) as error:
             raise ModelError(f"{folder} is not a tagger that this tickertide can run: {error}") from None
@@ -62,7 +64,7 @@ class Tagger:
         forward = self._forward.states(tokens.ids, tokens.offsets)
         backward = self._backward.states(tokens.ids, tokens.offsets, reverse=True)
         layout = lay_out(tokens, self._tokenizer.kinds)
-        return run_heads(tokens.ids, forward, backward, layout, self._heads, self._bag, self._features)
+        return run_heads(tokens.ids, forward, backward, layout, self._heads, self._tables)
 
 
 def _direction(weights: dict[str, np.ndarray], end: str, device: str) -> Lstm:

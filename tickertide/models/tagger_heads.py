@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from tickertide.models.tagger_layout import Layout
+from tickertide.models.tagger_layout import REACH, Layout
 
 _FAST = {"reassoc", "contract", "nsz", "nnan"}
 
@@ -25,15 +25,18 @@ class Heads(NamedTuple):
     pair: np.ndarray
 
 
+class Tables(NamedTuple):
+    """Each has a row for a token, or for a value of a pair's feature."""
+
+    bag: np.ndarray
+    features: np.ndarray
+    word_cues: np.ndarray
+    place_cues: np.ndarray
+
+
 @njit(cache=True, nogil=True, fastmath=_FAST)
 def run_heads(
-    ids: np.ndarray,
-    forward: np.ndarray,
-    backward: np.ndarray,
-    layout: Layout,
-    heads: Heads,
-    bag: np.ndarray,
-    features: np.ndarray,
+    ids: np.ndarray, forward: np.ndarray, backward: np.ndarray, layout: Layout, heads: Heads, tables: Tables
 ) -> tuple:
     """The probabilities of the texts, mentions, pairs and categories, and the sentence vectors."""
     starts, clauses, stocks, figures = layout.starts, layout.clauses, layout.stocks, layout.figures
@@ -51,7 +54,7 @@ def run_heads(
     for post in range(posts):
         first, end = clauses[starts[post, 0]], clauses[starts[post + 1, 0]]
         for token in range(first, end):
-            _add(vectors[post], bag[ids[token]], np.float32(1 / (end - first)))
+            _add(vectors[post], tables.bag[ids[token]], np.float32(1 / (end - first)))
         _normalise(vectors[post])
         for stock in range(starts[post, 1], starts[post + 1, 1]):
             token, clause = stocks[stock, 0], stocks[stock, 1]
@@ -86,11 +89,29 @@ def run_heads(
         _add(joined[pair], as_owner[owner_of[layout.pairs[pair, 0]]], np.float32(1))
         _add(joined[pair], as_figure[layout.pairs[pair, 1]], np.float32(1))
         for row in layout.features[pair]:
-            _add(joined[pair], features[row], np.float32(1))
+            _add(joined[pair], tables.features[row], np.float32(1))
     pairs = _linear(heads.pair, _relu(joined)).ravel()
+    _add_cues(pairs, ids, layout, tables)
     for pair in range(len(pairs)):
         pairs[pair] = 1 / (1 + np.exp(-pairs[pair]))
     return _softmax(_linear(heads.text, summary)), _softmax(mentions), pairs, _softmax(categories), vectors
+
+
+@njit(cache=True)
+def _add_cues(logits: np.ndarray, ids: np.ndarray, layout: Layout, tables: Tables) -> None:
+    starts = layout.starts
+    for post in range(len(starts) - 1):
+        first, end, of_post = layout.clauses[starts[post, 0]], layout.clauses[starts[post + 1, 0]], 0.0
+        if starts[post, 4] < starts[post + 1, 4]:
+            for token in range(first, end):
+                of_post += tables.word_cues[ids[token], 0]
+        for pair in range(starts[post, 4], starts[post + 1, 4]):
+            at, total = layout.figures[layout.pairs[pair, 1]], of_post / np.sqrt(end - first)
+            for token in range(max(at - REACH, first), min(at + REACH + 1, end)):
+                total += tables.word_cues[ids[token], 1 + REACH + token - at]
+            for row in layout.features[pair]:
+                total += tables.place_cues[row]
+            logits[pair] += total
 
 
 @njit(cache=True, fastmath=_FAST)

@@ -8,6 +8,7 @@ from numba import njit
 from tickertide.models.tagger_tokens import FIGURE, JOINER, STOCK, Tokens
 
 FEATURES, FEATURE_VALUES = 10, 16
+REACH = 3  # tokens on each side of a figure that are cues to its attachment
 
 
 class Layout(NamedTuple):

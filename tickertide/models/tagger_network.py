@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from tickertide.models.posts import CATEGORIES, SENTIMENTS
 from tickertide.models.tagger import PIECES_FILE, VECTOR_SIZE, WEIGHTS_FILE
-from tickertide.models.tagger_layout import FEATURE_VALUES, FEATURES, Layout
+from tickertide.models.tagger_layout import FEATURE_VALUES, FEATURES, REACH, Layout
 from tickertide.models.tagger_tokens import Tokenizer
 
 _SUMMARY, _HEAD = 128, 64
@@ -44,6 +44,8 @@ class TaggerNetwork(nn.Module):
         self.owner = nn.Linear(state, _HEAD)
         self.features = nn.Embedding(FEATURES * FEATURE_VALUES, _HEAD)
         self.pair = nn.Linear(_HEAD, 1)
+        self.word_cues = nn.Buffer(torch.zeros(vocabulary, 2 + 2 * REACH))
+        self.place_cues = nn.Buffer(torch.zeros(FEATURES * FEATURE_VALUES))
         nn.init.normal_(self.features.weight, std=0.05)
 
     def forward(self, ids: Tensor, layout: Layout) -> Logits:
@@ -71,12 +73,25 @@ class TaggerNetwork(nn.Module):
         at_figures = torch.cat([flat[figures], summary.repeat_interleave(counts[:, 2], 0)], 1)
         for_category, for_pair = self.figure(self.dropout(at_figures)).chunk(2, 1)
         joined = self.owner(at_stocks)[pairs[:, 0]] + for_pair[pairs[:, 1]] + self.features(features).sum(1)
-        return Logits(
-            texts, mentions, self.pair(joined.relu())[:, 0], self.category(for_category.relu()), vectors
-        )
+        cues = cue_logits(ids.flatten(), layout, self.word_cues, self.place_cues)
+        attached = self.pair(joined.relu())[:, 0] + cues
+        return Logits(texts, mentions, attached, self.category(for_category.relu()), vectors)
 
     def save(self, folder: Path, tokenizer: Tokenizer) -> None:
         save_file(
             {name: weight.half().cpu() for name, weight in self.state_dict().items()}, folder / WEIGHTS_FILE
         )
         (folder / PIECES_FILE).write_bytes(tokenizer.model)
+
+
+def cue_logits(ids: Tensor, layout: Layout, word_cues: Tensor, place_cues: Tensor) -> Tensor:
+    """[pairs]: a linear model of attachment. A token's first cue counts anywhere in the post, and each of its
+    others at one distance from the figure."""
+    starts, clauses, _, figures, pairs, features = (torch.from_numpy(a).to(ids.device) for a in layout)
+    rows, bounds = word_cues[ids], clauses[starts[:, 0]]
+    of_posts = torch.segment_reduce(rows[:, 0], "sum", offsets=bounds) / bounds.diff().sqrt()
+    posts = torch.repeat_interleave(starts[:, 2].diff())
+    around = figures[:, None] + torch.arange(-REACH, REACH + 1, device=ids.device)
+    inside = (bounds[posts, None] <= around) & (around < bounds[posts + 1, None])
+    of_figures = of_posts[posts] + (rows[:, 1:].gather(0, around * inside) * inside).sum(1)
+    return of_figures[pairs[:, 1]] + place_cues[features].sum(1)

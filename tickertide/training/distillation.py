@@ -17,18 +17,17 @@ from tickertide.models.tagger import VECTOR_SIZE, Tagger
 from tickertide.models.tagger_layout import lay_out
 from tickertide.models.tagger_network import Logits, TaggerNetwork
 from tickertide.models.tagger_tokens import WORD, Tokenizer, learn_pieces
+from tickertide.training.attachment import add_cues, attachment_excess
 from tickertide.training.curriculum import Curriculum
-from tickertide.training.examples import Example
 from tickertide.training.fine_tuning import half_precision
 from tickertide.training.labelled_sets import LabelledSet
 from tickertide.training.lessons import Lesson
-from tickertide.training.scores import NumeralModel, numeral_answers, numeral_scores, sentiment_scores
+from tickertide.training.scores import numeral_scores, sentiment_scores
 from tickertide.training.teaching import Answers, meanings, word_feelings
 
 log = logging.getLogger(__name__)
 
 _FEELING_SIZE = 32
-_FEWEST_TO_CALIBRATE = 30  # pairs of each kind
 
 
 @dataclass(frozen=True)
@@ -92,22 +91,10 @@ def distil(
             total += loss.item()
         scores = _tuning_scores(_runnable(network, tokenizer), sets)
         log.info(f"epoch {epoch + 1}/{recipe.epochs}: loss {total / len(batches):.3f}; {scores}")
+    add_cues(network, tokenizer, [example for one in sets for example in one.train])
     tuning = [example for one in sets for example in one.tuning]
     network.pair.bias.data -= attachment_excess(_runnable(network, tokenizer), tuning)
     return network, tokenizer
-
-
-def attachment_excess(model: NumeralModel, examples: Sequence[Example]) -> float:
-    """By how much the logits must fall for as many pairs to be attached as the labels say.
-
-    Having fitted the few unattached pairs that it has seen, a model expects too few elsewhere.
-    """
-    pairs, _ = numeral_answers(model, examples)
-    unattached = sum(not label for _, label, _ in pairs)
-    if min(unattached, len(pairs) - unattached) < _FEWEST_TO_CALIBRATE:
-        return 0.0
-    chance = np.quantile([chance for _, _, chance in pairs], unattached / len(pairs)).clip(0.1, 0.9)
-    return float(np.log(chance / (1 - chance)))
 
 
 def _prime(
