@@ -67,8 +67,8 @@ def time_replay(workload: Workload, out: Path, cores: int = 1) -> Timing:
 def _replay(paths: str, out: str, cores: str) -> None:
     from tickertide.operators import crowd, opinions, signals
     from tickertide.operators.baselines import Baselines
+    from tickertide.streams import replay_files
     from tickertide.streams.engine import load_models, warm_up
-    from tickertide.streams.replay_files import replay_files
 
     os.sched_setaffinity(0, CORES[-int(cores) :])
     settings, stages = EngineSettings(device="cpu", processes=int(cores)), Counter()
@@ -79,7 +79,8 @@ def _replay(paths: str, out: str, cores: str) -> None:
         yield
         stages[stage] += time.perf_counter() - started
 
-    warm_up(load_models(settings))
+    warm_up(models := load_models(settings))
+    replay_files.load_models = lambda _: models
     for owner, names in (
         (crowd, ["measure"]),
         (Baselines, ["z_scores", "close"]),
@@ -92,7 +93,7 @@ def _replay(paths: str, out: str, cores: str) -> None:
         Inputs(*([Path(one) for one in source] for source in json.loads(paths))),
         time.perf_counter(),
     )
-    replay_files(inputs, settings, Path(out), lambda *_: None, timer=timer)
+    replay_files.replay_files(inputs, settings, Path(out), lambda *_: None, timer=timer)
     print(json.dumps([time.perf_counter() - started, peak_megabytes(os.getpid()), stages]))
 
 

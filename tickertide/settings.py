@@ -16,7 +16,7 @@ class EngineSettings:
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     device: str = "auto"
     threads: int = 1  # of the math libraries
-    processes: int = 1  # that annotate in a replay
+    processes: int = 1  # that check and annotate records in a replay
 
 
 @dataclass(frozen=True)

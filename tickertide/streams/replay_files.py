@@ -45,7 +45,7 @@ def replay_files(
     lines, unheard = dict.fromkeys(OUTPUTS, 0), set(settings.symbols or ())
     with ExitStack() as stack:
         with timer("read"):
-            history = stack.enter_context(open_history(inputs, progress))
+            history = stack.enter_context(open_history(inputs, progress, settings.processes))
         replay = Replay(history, load_models(settings), settings, progress, every, timer)
         limit_threads(1)  # the cores go to the annotators' processes
         spare_the_collector()

@@ -13,7 +13,7 @@ from tickertide.operators import decoding
 from tickertide.operators.mentions import MentionFinder
 from tickertide.records import Source
 from tickertide.streams.files.documents import find_documents
-from tickertide.streams.files.formats import read_document
+from tickertide.streams.files.formats import converted, read_entries
 from tickertide.streams.files.inputs import Inputs
 from tickertide.training.examples import as_post, fingerprint, in_test_fifth
 from tickertide.training.labelled_sets import LabelledSet
@@ -29,7 +29,7 @@ def read_records(paths: Sequence[Path], source: Source) -> Iterator[decoding.Pos
     now = time_ns() // 1000
     with ExitStack() as stack:
         for document in find_documents(paths, stack):
-            for _, raw, problem in read_document(document, source, _ANY_TIME):
+            for _, raw, problem in converted(read_entries(document, source, _ANY_TIME), source, _ANY_TIME):
                 with suppress(RecordError):
                     record = None if problem else decoding.decode(source, raw, now)
                     if isinstance(record, decoding.Post) and record.text not in seen:

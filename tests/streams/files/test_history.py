@@ -50,6 +50,22 @@ def test_records_come_by_day_and_time_whatever_the_order_of_the_paths(tmp_path, 
         assert list(history.chunks(9)) == list(history.chunks(9))
 
 
+def test_several_processes_read_the_same_records_and_rejects(tmp_path, monkeypatch):
+    for name, count in {"long": 300, "none": 0, "short": 2}.items():
+        lines = (post(f"{name}{n}") if n % 7 != 1 else b'{"id":"x"}\n' for n in range(count))
+        (tmp_path / f"{name}.jsonl").write_bytes(b"".join(lines))
+    (tmp_path / "table.csv").write_text("id,time,text\n" + "t,2025-03-04T15:00:00Z,$A\nu,never,$A\n" * 40)
+
+    def read(processes):
+        with open_history(Inputs([tmp_path]), lambda *_: None, processes) as history:
+            return next(history.chunks(1000)), list(history.rejects())
+
+    records, rejects = read(1)
+    assert (len(records), len(rejects)) == (257 + 1 + 40, 43 + 1 + 40)
+    monkeypatch.setattr("tickertide.streams.files.checking._PARCEL_BYTES", 2000)
+    assert read(2) == (records, rejects)
+
+
 def test_a_tree_is_read_with_its_archives_and_without_its_notes(tmp_path, load):
     (tmp_path / "ACME").mkdir()
     (tmp_path / "ACME" / "2025-03-04").write_bytes(post("plain"))

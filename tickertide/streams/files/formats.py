@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import IO
 
@@ -20,12 +20,13 @@ from tickertide.streams.files.times import Times
 Entry = tuple[int, bytes, object]  # a line, its record and None; or a line, its text and what is wrong
 
 FIELDS = frozenset(price_tables.SPELLINGS).union(*posts.SPELLINGS.values())
+_AS_WRITTEN = False  # in place of what is wrong: the line holds posts in some vendor's JSON
 _HEAD_BYTES = 1 << 16
 _WHOLE_JSON = re.compile(rb'\s*(?:(\[)\s*[{\]]|\{\s*\n\s*")')
 
 
-def read_document(document: Document, source: Source, inputs: Inputs) -> Iterator[Entry]:
-    """The file's records in our format, not yet checked."""
+def read_entries(document: Document, source: Source, inputs: Inputs) -> Iterator[Entry]:
+    """The file's records, which have yet to be `converted` and checked."""
     with document.open() as stream:
         start = stream.read(_HEAD_BYTES)
         head = start.removeprefix(codecs.BOM_UTF8)
@@ -39,23 +40,30 @@ def read_document(document: Document, source: Source, inputs: Inputs) -> Iterato
         else:
             yield from posts.read_posts(document, head, inputs, source)
             return
-        times = Times(inputs)
         for line, raw in values:
             if len(raw) >= LINE_BYTES:
                 yield line, raw, f"record is larger than the limit of {limits.RECORD_BYTES:,} bytes"
-            elif source == "bars":
-                yield line, raw, None
             else:
-                try:
-                    found = posts.split_posts(raw)
-                except RecordError as error:
-                    yield line, raw, error
-                    continue
-                for post in found:
-                    try:
-                        yield line, posts.to_record(post, source, times), None
-                    except RecordError as error:
-                        yield line, post if isinstance(post, bytes) else raw, error
+                yield line, raw, None if source == "bars" else _AS_WRITTEN
+
+
+def converted(entries: Iterable[Entry], source: Source, inputs: Inputs) -> Iterator[Entry]:
+    """The entries with all their records in our format. Any stretch of a file can be converted by itself."""
+    times = Times(inputs)
+    for line, raw, problem in entries:
+        if problem is not _AS_WRITTEN:
+            yield line, raw, problem
+            continue
+        try:
+            found = posts.split_posts(raw)
+        except RecordError as error:
+            yield line, raw, error
+            continue
+        for post in found:
+            try:
+                yield line, posts.to_record(post, source, times), None
+            except RecordError as error:
+                yield line, post if isinstance(post, bytes) else raw, error
 
 
 def _is_json_lines(name: str, head: bytes) -> bool:

@@ -1,26 +1,24 @@
-"""Reads and checks all the input files, and hands their records back in time order from a file on disk."""
+"""Gathers the records of all the input files on disk, and hands them back in time order."""
 
 import logging
 import re
 import sqlite3
-import time
 from calendar import SATURDAY, SUNDAY
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import date
-from itertools import starmap
+from itertools import groupby, starmap
 
 from msgspec import Struct
 
-from tickertide.errors import InputError, RecordError
-from tickertide.operators.decoding import Post, Quote, decode
-from tickertide.operators.trading_days import calendar
-from tickertide.records import SOURCES, Reject, Source, reject
-from tickertide.streams.files.documents import Document, find_documents
-from tickertide.streams.files.formats import FIELDS, read_document
-from tickertide.streams.files.inputs import Ambiguous, Inputs
+from tickertide.errors import InputError
+from tickertide.records import SOURCES, Reject, Source
+from tickertide.streams.files.checking import Checked, File, check_files
+from tickertide.streams.files.documents import find_documents
+from tickertide.streams.files.formats import FIELDS
+from tickertide.streams.files.inputs import Inputs
 from tickertide.streams.files.price_tables import symbol_in_name
 from tickertide.streams.progress import Progress
 
@@ -84,7 +82,7 @@ class History:
 
 
 @contextmanager
-def open_history(inputs: Inputs, progress: Progress) -> Iterator[History]:
+def open_history(inputs: Inputs, progress: Progress, processes: int = 1) -> Iterator[History]:
     """Everything has been read when this yields. A file that is unusable as a whole raises InputError."""
     if not (inputs.tweets or inputs.news or inputs.bars):
         raise InputError("there is nothing to read: give --tweets, --news or --bars")
@@ -96,7 +94,7 @@ def open_history(inputs: Inputs, progress: Progress) -> Iterator[History]:
     with closing(sqlite3.connect("", check_same_thread=False)) as database:
         try:
             database.executescript(_TABLES)
-            _load(database, inputs, progress)
+            _load(database, inputs, progress, processes)
             history = History(database)
             if not history.total:
                 first = next(history.rejects(), None)
@@ -107,62 +105,64 @@ def open_history(inputs: Inputs, progress: Progress) -> Iterator[History]:
             raise InputError(f"cannot sort the input on disk ({error}): point TMPDIR to more room") from None
 
 
-def _load(database: sqlite3.Connection, inputs: Inputs, progress: Progress) -> None:
-    now, day_of, count = time.time_ns() // 1000, calendar().day_of, 0
-
-    def checked(document: Document, source: Source, options: Inputs) -> Iterator[tuple[object, ...]]:
-        nonlocal count
-        before, rejected, first, ambiguous = count, 0, "", ""
-        weekends: Counter[int] = Counter()
-        for line, raw, problem in read_document(document, source, options):
-            origin = f"{document.name}:{line}"
-            if problem is None:
-                try:
-                    record = decode(source, raw, now)
-                    if isinstance(record, Post):
-                        yield source, day_of(record.time), record.time, record.id, raw, origin
-                    elif isinstance(record, Quote):
-                        yield source, record.day, record.time, record.symbol, raw, origin
-                    else:
-                        continue
-                    count += 1
-                    if not count % 4096:
-                        progress("reading", count, 0)
-                    continue
-                except RecordError as error:
-                    problem = error
-            reason = "record is not UTF-8" if isinstance(problem, UnicodeError) else str(problem)
-            bad = reject(origin, reason.encode(errors="replace").decode(), raw)
-            database.execute("INSERT INTO rejects VALUES (?, ?, ?)", (origin, bad.reason, bad.record))
-            rejected, first = rejected + 1, first or f"{origin}: {bad.reason}"
-            if closed := re.fullmatch(r"(\d{4}-\d\d-\d\d) is not a trading day", reason):
-                weekends[date.fromisoformat(closed[1]).weekday()] += 1
-            if isinstance(problem, Ambiguous):
-                ambiguous = ambiguous or f"{origin}: {bad.reason}"
-        if weekends[SUNDAY] >= 3 and not weekends[SATURDAY]:
-            raise InputError(
-                f"{document.name} has daily bars on Sundays, so its dates are a day early, as when a local "
-                "midnight is saved in UTC: write each bar's trading day as a plain date"
-            )
-        if count == before and ambiguous:
-            raise InputError(ambiguous)
-        if count == before and rejected >= _HOPELESS:
-            raise InputError(f"{first}; none of the file's {rejected:,} records is usable as --{source}")
-
+def _load(database: sqlite3.Connection, inputs: Inputs, progress: Progress, processes: int) -> None:
+    valid: Counter[Source] = Counter()
     with ExitStack() as stack:
         found = {source: find_documents(getattr(inputs, source), stack) for source in SOURCES}
+        files = []
         for source, documents in found.items():
-            before = count
             for document in documents:
                 # Among several files, --bars-symbol is only for those whose names do not give one.
                 named = inputs.symbol and len(documents) > 1 and symbol_in_name(document.name)
-                rows = checked(document, source, replace(inputs, symbol=None) if named else inputs)
-                database.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", rows)
-            if documents and count == before and len(documents) < sum(map(len, found.values())):
-                log.warning("--%s holds no usable record", source)
+                files.append(File(document, source, replace(inputs, symbol=None) if named else inputs))
+        for number, stretches in groupby(check_files(files, processes), lambda checked: checked.file):
+            file, tally = files[number], _Tally()
+            for checked in stretches:
+                database.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", checked.rows)
+                rejects = [(bad.origin, bad.reason, bad.record) for bad, _ in checked.rejects]
+                database.executemany("INSERT INTO rejects VALUES (?, ?, ?)", rejects)
+                tally.add(checked)
+                valid[file.source] += len(checked.rows)
+                progress("reading", valid.total(), 0)
+            tally.require_usable(file)
+    for source, documents in found.items():
+        if not valid[source] and 0 < len(documents) < len(files):
+            log.warning("--%s holds no usable record", source)
     if len(found["tweets"]) > 1 or len(found["news"]) > 1:
         _check_row_numbers(database)
     database.commit()
+
+
+class _Tally:
+    """What became of one file's records."""
+
+    def __init__(self) -> None:
+        self._valid = self._rejected = 0
+        self._first = self._ambiguous = ""
+        self._weekdays: Counter[int] = Counter()  # of the bars for days without trading
+
+    def add(self, checked: Checked) -> None:
+        self._valid += len(checked.rows)
+        self._rejected += len(checked.rejects)
+        for bad, is_ambiguous in checked.rejects:
+            self._first = self._first or f"{bad.origin}: {bad.reason}"
+            if is_ambiguous:
+                self._ambiguous = self._ambiguous or f"{bad.origin}: {bad.reason}"
+            if closed := re.fullmatch(r"(\d{4}-\d\d-\d\d) is not a trading day", bad.reason):
+                self._weekdays[date.fromisoformat(closed[1]).weekday()] += 1
+
+    def require_usable(self, file: File) -> None:
+        if self._weekdays[SUNDAY] >= 3 and not self._weekdays[SATURDAY]:
+            raise InputError(
+                f"{file.document.name} has daily bars on Sundays, so its dates are a day early, as when a "
+                "local midnight is saved in UTC: write each bar's trading day as a plain date"
+            )
+        if not self._valid and self._ambiguous:
+            raise InputError(self._ambiguous)
+        if not self._valid and self._rejected >= _HOPELESS:
+            raise InputError(
+                f"{self._first}; none of the file's {self._rejected:,} records is usable as --{file.source}"
+            )
 
 
 def _check_row_numbers(database: sqlite3.Connection) -> None:
