@@ -5,16 +5,8 @@ from collections.abc import Sequence
 
 from tickertide.models.posts import HANDLE, LINK, Figure
 from tickertide.models.spans import Span
+from tickertide.operators import numeral_senses as senses
 
-_SCALES = {
-    **dict.fromkeys(("cent", "cents"), -2),
-    **dict.fromkeys(("k", "thousand"), 3),
-    **dict.fromkeys(("lakh",), 5),
-    **dict.fromkeys(("m", "mm", "mn", "mil", "mln", "million"), 6),
-    **dict.fromkeys(("crore",), 7),
-    **dict.fromkeys(("b", "bn", "bil", "bln", "billion"), 9),
-    **dict.fromkeys(("t", "tn", "trn", "trln", "trillion"), 12),
-}
 _LONGEST = 24  # more characters than this are an id, not a quantity
 
 _DIGIT = re.compile(r"[0-9]")
@@ -29,14 +21,15 @@ _NUMERAL = re.compile(
         |(?<![\w.])\.[0-9]+
     )
     (?:\ ?%|\ ?(?:percent|pct)\b
-        |(?P<scale>
-            (?:[bt]|k(?!\ (?:filing|form|report))|mm?(?!\ (?:chart|candle|time|tf\b|bar)))
-            |\ ?(?:thousand|[mb]illion|trillion|[mbt]n|[mb]ln|trl?n|[mb]il|lakh|crore|cents?)
+        |(?P<unit>
+            [bctk]|mm?|\ [bmk](?![-/'$@])
+            |\ ?(?:[mbt]n|[mb]ln|trl?n|[mb]il|¢|cts)|[ -]?(?:thousand|[mb]illion|trillion|lakh|crore|cents?)
         )(?![\w&])
     )?""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
-_RANGE_JOINTS = frozenset(("-", "-$", " - ", "\u2013", " to ", " to $"))
+_RANGE_JOINTS = frozenset(("-", " - ", "\u2013", " to "))
+_BETWEEN = re.compile(r"between \$?$", re.IGNORECASE)
 _WIDEST_RANGE = 3  # "2 to 3 million" is a range, and "up 5 to 80 million" is not
 _YEAR = re.compile(r"(?:19|20)\d\d")
 
@@ -65,28 +58,47 @@ def find_figures(text: str, spans: Sequence[Span]) -> list[Figure]:
             low, high = match.span("digits")
             start = match.end()
             if high - low <= _LONGEST and not (hidden and any(a < high and low < b for a, b in hidden)):
-                _append(figures, text, match)
+                _append(figures, text, match, spans)
     return figures
 
 
-def _append(figures: list[Figure], text: str, match: re.Match[str]) -> None:
-    sign, digits, scale = match.groups()
-    glued = text[match.start() - 1 : match.start()].isalpha() and text[
-        match.start() - 3 : match.start()
-    ] not in (
-        "USD",
-        "EUR",
-        "GBP",
-    )
-    exponent = _SCALES[scale.strip().lower()] if scale and not glued else 0  # "H1B" is no billion
-    plain = digits.replace(",", "")
-    if exponent < 0 and float(plain) < 1:  # traders write ".14 cents" for $0.14
-        exponent = 0
+def _append(figures: list[Figure], text: str, match: re.Match[str], spans: Sequence[Span]) -> None:
+    sign, digits, unit = match.groups()
+    (start, end), (low, high) = match.span(), match.span("digits")
+    plain, exponent = digits.replace(",", ""), 0
+    if unit:
+        glued = text[start - 1 : start].isalpha() and not text.endswith(("USD", "EUR", "GBP"), 0, start)
+        if not (glued or sign) and senses.is_the_company_3m(text, start):
+            return
+        power = senses.exponent_of(text, start, plain, unit, end)
+        if power is None:
+            end = high
+        elif not glued and (power > 0 or float(plain) >= 1):  # "H1B" is no billion, and ".14 cents" is $0.14
+            exponent = power
+    elif plain != digits and senses.is_a_list_of_prices(text, start, digits):
+        for price in digits.split(","):
+            figures.append(Figure(low, low + len(price), low, low + len(price), float(price)))
+            low += len(price) + 1
+        return
+    elif (
+        text[end - 1] == "%" and text[start - 1 : start] == "-" and any(s.end == start - 1 > 0 for s in spans)
+    ):
+        sign, start = "-", start - 1  # "$ACME-2.5%"
+    figure = Figure(start, end, low, high, float(f"{plain}e{exponent}"))
     if exponent and figures:
-        before = figures[-1]
-        opens_range = before.end == before.digits_end and text[before.end : match.start()] in _RANGE_JOINTS
-        is_year = _YEAR.fullmatch(text, before.start, before.end)
-        if opens_range and not is_year and before.value < float(plain) <= _WIDEST_RANGE * before.value:
-            figures[-1] = before._replace(value=float(f"{before.value:f}e{exponent}"))
-    value = float(f"{plain}e{exponent}")
-    figures.append(Figure(*match.span(), *match.span("digits"), -value if sign else value))
+        figures[-1] = _with_the_ranges_unit(text, figures[-1], figure, exponent)
+    if sign or senses.is_a_loss_in_brackets(text, figure):
+        figure = figure._replace(value=-figure.value)
+    figures.append(figure)
+
+
+def _with_the_ranges_unit(text: str, first: Figure, second: Figure, exponent: int) -> Figure:
+    """`first` takes the unit of `second` if the two are a range, or the unit below, as in "$950-$1.05B"."""
+    joint = text[first.end : second.start].removesuffix("$")
+    between = joint == " and " and _BETWEEN.search(text, max(first.start - 9, 0), first.start)
+    is_bare = first.end == first.digits_end and not _YEAR.fullmatch(text, first.start, first.end)
+    if is_bare and (between or joint in _RANGE_JOINTS):
+        for power in (exponent, max(exponent - 3, 0)):
+            if (value := float(f"{first.value:f}e{power}")) < second.value <= _WIDEST_RANGE * value:
+                return first._replace(value=value)
+    return first
