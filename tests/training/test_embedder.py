@@ -40,7 +40,8 @@ def invent(count, seed=0, telling=True):
 
 
 def train(texts, spans, folder, symbols=tuple(TOPICS), progress=lambda *_: None):
-    return train_embedder(texts, spans, symbols, folder, seed=1, device="cpu", progress=progress)
+    stocks = {symbol: symbol for symbol in symbols}
+    return train_embedder(texts, spans, stocks, folder, seed=1, device="cpu", progress=progress)
 
 
 @pytest.fixture(scope="module")

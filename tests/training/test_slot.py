@@ -17,6 +17,7 @@ from tickertide.models.folder import open_model
 from tickertide.models.predictor import Predictor
 from tickertide.operators.mentions import MentionFinder
 from tickertide.operators.trading_days import to_day
+from tickertide.records import Bar, Tweet
 from tickertide.settings import EngineSettings
 from tickertide.streams.invented import invented_days, write_invented
 from tickertide.streams.kafka.retained import copy_retained
@@ -75,6 +76,21 @@ def evaluated(files, model, tmp_path_factory):
 def test_the_model_records_its_last_day_and_its_stocks(model):
     assert Predictor.load(model / "slot").config.trained_until == UNTIL
     assert Embedder(model / "slot").symbols == TRAINED_ON
+
+
+def test_a_renamed_stock_is_learned_as_one_under_both_symbols(tmp_path):
+    def renamed(day):
+        text = msgspec.json.encode([day.tweets, day.bars]).replace(b"ACME", b"ROAD")
+        tweets, bars = msgspec.json.decode(text, type=tuple[list[Tweet], list[Bar]])
+        return day._replace(tweets=tweets, bars=bars)
+
+    paths = write_invented(iter([*DAYS[:70], *map(renamed, DAYS[70:90])]), tmp_path)
+    with paths["bars"].open("a") as bars:
+        bars.write(f'{{"symbol":"ACME","time":"{DAYS[70].day}","renamed":"ROAD"}}\n')
+    run("train", "slot", "--tweets", paths["tweets"], "--bars", paths["bars"], "--out", tmp_path / "model")
+    embedder = Embedder(tmp_path / "model/slot")
+    rows = dict(zip(embedder.symbols, embedder.stocks.tolist(), strict=True))
+    assert rows["ACME"] == rows["ROAD"] != rows["GLBX"]
 
 
 def test_the_topics_up_to_that_day_give_the_very_same_model(model, cluster, tmp_path):

@@ -4,7 +4,7 @@ import copy
 import io
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -88,7 +88,7 @@ class _Network(nn.Module):
 def train_embedder(
     texts: Sequence[str],
     spans: Sequence[Sequence[Span]],
-    symbols: Sequence[str],
+    symbols: Mapping[str, str],
     folder: Path,
     *,
     seed: int,
@@ -97,10 +97,12 @@ def train_embedder(
 ) -> dict[str, float]:
     """Learn `symbols` from distinct `texts` in time order, and write the embedder's files to `folder`.
 
+    Symbols that map to the same company, as before and after a rename, share one embedding.
     The latest tweets choose the epoch before they are trained on. Returns, for their `mentions` then, the `loss`,
     `top1`, and the share of the `commonest` stock, with the chosen `epoch`.
     """
-    labels = {symbol: label for label, symbol in enumerate(symbols)}
+    companies = {company: label for label, company in enumerate(dict.fromkeys(symbols.values()))}
+    labels = {symbol: companies[company] for symbol, company in symbols.items()}
     targets = [list(dict.fromkeys(span.symbol for span in found if span.symbol in labels)) for found in spans]
     _require_enough(targets, symbols)
     progress("Learning the vocabulary", 0, 1)
@@ -115,11 +117,12 @@ def train_embedder(
     )
     cut = int(batch.target_counts[: round(len(batch.ends) * (1 - HELD_OUT))].sum())
     torch.manual_seed(seed)
-    network = _Network(tokenizer.size, len(symbols)).to(device)
+    network = _Network(tokenizer.size, len(companies)).to(device)
     figures = _fit(network, mentions, cut, np.random.default_rng(seed), progress)
 
     weights = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
     weights["tokens.weight"] = weights["tokens.weight"].astype(np.float16)  # nearly all of the file
+    weights["stocks"] = weights["stocks"][list(labels.values())]
     folder.mkdir(parents=True, exist_ok=True)
     (folder / WEIGHTS).write_bytes(save(weights))
     (folder / PIECES).write_bytes(pieces)
@@ -127,14 +130,14 @@ def train_embedder(
     return figures
 
 
-def _require_enough(targets: list[list[str]], symbols: Sequence[str]) -> None:
+def _require_enough(targets: list[list[str]], symbols: Mapping[str, str]) -> None:
     usable = sum(map(bool, targets))
     if usable < FEWEST_TWEETS:
         raise InputError(
             f"only {usable:,} of {len(targets):,} distinct tweets name one of the {len(symbols):,} stocks to "
             f"learn, and training needs {FEWEST_TWEETS}: add tweets, or bars for the stocks that they name"
         )
-    named = {symbol for found in targets for symbol in found}
+    named = {symbols[symbol] for found in targets for symbol in found}
     if len(named) < 2:
         raise InputError(
             f"the tweets name only {named.pop()} among the stocks to learn, and training tells stocks apart: "

@@ -10,7 +10,7 @@ from tickertide import limits
 from tickertide.models.embedder import Embedder
 from tickertide.models.spans import Span
 from tickertide.operators.annotator import with_names
-from tickertide.operators.decoding import Post, decode
+from tickertide.operators.decoding import Post, Quote, decode
 from tickertide.operators.mentions import MentionFinder
 from tickertide.streams.files.history import History, Record
 from tickertide.streams.progress import Progress
@@ -29,6 +29,15 @@ class MaskedTweets:
     days: set[int] = field(default_factory=set)
     priced: set[str] = field(default_factory=set)
     priced_days: set[int] = field(default_factory=set)
+    renames: dict[str, Quote] = field(default_factory=dict)  # by the old symbol, unless that traded again
+
+    def companies(self) -> dict[str, str]:
+        """Each priced symbol's company, which goes by its last symbol."""
+        last = {symbol: symbol for symbol in self.priced}
+        for old, quote in sorted(self.renames.items(), key=lambda pair: -pair[1].day):
+            if quote.renamed in last:
+                last[old] = last[quote.renamed]
+        return last
 
     def mentions(self) -> Counter[str]:
         return Counter(symbol for found in self.spans.values() for symbol in {span.symbol for span in found})
@@ -41,8 +50,7 @@ def read_tweets(
     tweets, thinning, size = MaskedTweets(), Thinning(), 0
     for record in _through(history, last, progress):
         if record.source == "bars":
-            tweets.priced.add(record.key.decode())
-            tweets.priced_days.add(record.day)
+            _note_bar(tweets, record)
         elif record.source == "tweets":
             tweets.days.add(record.day)
             if wanted is not None and record.day not in wanted:
@@ -59,6 +67,18 @@ def read_tweets(
                 tweets.spans = {text: found for text, found in tweets.spans.items() if thinning.keeps(text)}
                 size = sum(len(text) + _OVERHEAD for text in tweets.spans)
     return tweets
+
+
+def _note_bar(tweets: MaskedTweets, record: Record) -> None:
+    symbol = record.key.decode()
+    tweets.priced.add(symbol)
+    tweets.priced_days.add(record.day)
+    if symbol in tweets.renames and record.day > tweets.renames[symbol].day:
+        del tweets.renames[symbol]
+    if b"renamed" in record.value:
+        quote = decode("bars", record.value, record.time)
+        if isinstance(quote, Quote) and quote.renamed:
+            tweets.renames[symbol] = quote
 
 
 def _through(history: History, last: int, progress: Progress) -> Iterator[Record]:

@@ -1,5 +1,6 @@
 """`train slot`: the embedder from a history's tweets, then the predictor from the engine's own inputs."""
 
+from collections import Counter
 from datetime import date
 from pathlib import Path
 
@@ -61,7 +62,7 @@ def train_slot(
         trained.predictor.save(folder)
     return {
         "trained until": config.trained_until,
-        "stocks": len(stocks),
+        "stocks": len(set(stocks.values())),
         "distinct tweets": texts,
         "stock days": len(stock_days),
         "masked stock top-1 on the latest tweets": masked["top1"],
@@ -70,8 +71,8 @@ def train_slot(
     }
 
 
-def _stocks(tweets: MaskedTweets, settings: EngineSettings, through: str) -> list[str]:
-    """The stocks to learn, once it is clear that the tweets and the bars can teach something."""
+def _stocks(tweets: MaskedTweets, settings: EngineSettings, through: str) -> dict[str, str]:
+    """The symbols to learn and their companies, once it is clear that the tweets and the bars can teach something."""
     if not (tweets.days and tweets.priced):
         raise InputError(f"there are no {'--bars' if tweets.days else '--tweets'}{through} to learn from")
     if (shared := len(tweets.days & tweets.priced_days)) < FEWEST_DAYS:
@@ -81,8 +82,11 @@ def _stocks(tweets: MaskedTweets, settings: EngineSettings, through: str) -> lis
             f"and the bars from {period(min(tweets.priced_days), max(tweets.priced_days))}"
         )
     mentions, watched = tweets.mentions(), tweets.priced & (settings.symbols or tweets.priced)
-    stocks = sorted(one for one in watched if mentions[one] >= _FEWEST_MENTIONS)
-    if len(stocks) < 2:
+    companies, named = tweets.companies(), Counter[str]()
+    for symbol in watched:
+        named[companies[symbol]] += mentions[symbol]
+    stocks = {one: companies[one] for one in sorted(watched) if named[companies[one]] >= _FEWEST_MENTIONS}
+    if len(set(stocks.values())) < 2:
         raise InputError(
             f"training needs 2 stocks that have bars and a cashtag in {_FEWEST_MENTIONS} tweets: the bars are of "
             f"{', '.join(sorted(watched)[:5]) or 'none of the --symbols'}, and the tweets name "
