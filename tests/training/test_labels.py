@@ -38,6 +38,14 @@ def test_a_spreadsheets_csv_reads_like_a_plain_one(labels):
     assert (plain[0].sentiment, plain[0].mentions) == (POSITIVE, {"A": POSITIVE})
 
 
+@pytest.mark.parametrize(
+    ("written", "saved"), [("187.50", "187.5"), ("3,400", "3400"), ("15%", "15.00%"), ("$.50", "$0.50")]
+)
+def test_a_numeral_that_a_spreadsheet_rewrote_is_found_by_its_value(labels, written, saved):
+    (example,) = labels(f'text,numeral,category\n"$A 7 then {written}",{saved},forecast\n')
+    assert example.categories == {1: CATEGORIES.index("forecast")}
+
+
 def test_rows_of_one_text_add_up(labels):
     (example,) = labels(
         "text,symbol,label,numeral,category,attached\n"

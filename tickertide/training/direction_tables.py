@@ -6,7 +6,7 @@ import numpy as np
 
 from tickertide.operators.trading_days import to_date
 from tickertide.training.forecasts import SIDE, Scored
-from tickertide.training.intervals import mean
+from tickertide.training.intervals import estimate, mean
 from tickertide.training.outcomes import FALL, RISE
 from tickertide.training.tables import Table, period
 
@@ -47,19 +47,24 @@ def all_days_table(methods: Methods) -> Table:
     )
 
 
+def _sharpe(total: np.ndarray, squares: np.ndarray, days: np.ndarray) -> np.ndarray:
+    spread = np.sqrt(squares * days - total**2)
+    return np.where(spread > 1e-9, total / spread * _TRADING_DAYS_A_YEAR**0.5, np.nan)
+
+
 def trading_table(methods: Methods, cost: float) -> Table:
     rows = []
     for name, scored in methods.items():
         if len((trading := scored.trading).days):
             net = trading.net(cost)
-            sharpe = f"{net.mean() / net.std() * _TRADING_DAYS_A_YEAR**0.5:z.2f}" if net.std() else "n/a"
+            sharpe = estimate(trading.days, [net, net**2, np.ones(len(net))], _sharpe).written(".1f")
             gross = mean(trading.days, trading.gross).written(".1f", 1e4)
             rows.append([name, gross, f"{trading.traded.mean() / 4:.0%}", _net(scored, cost), sharpe])
     return Table(
         "Long-short return",
         f"Long the {SIDE:.0%} of stocks with the highest scores and short the lowest, from the open after the "
         f"signal to the next open, in basis points of one side a day. Each trade costs {cost * 1e4:g} bp; "
-        "borrowing is free. Turnover is the share of the book replaced a day. It takes 5 stocks.",
+        "borrowing is free. Turnover is the share of the book replaced a day. A day needs 5 stocks to trade.",
         ["Method", "Gross", "Turnover", "Net", "Net Sharpe"],
         rows,
     )

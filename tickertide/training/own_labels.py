@@ -6,6 +6,7 @@ from pathlib import Path
 from tickertide.errors import InputError, RecordError
 from tickertide.models.posts import CATEGORIES, SENTIMENTS, Post
 from tickertide.operators.mentions import MentionFinder
+from tickertide.operators.numerals import find_figures
 from tickertide.records import canonical_symbol
 from tickertide.training.examples import Example, as_post
 from tickertide.training.label_files import read_table
@@ -82,13 +83,7 @@ def _symbol(written: str, post: Post, origin: str) -> str:
 
 
 def _label_numeral(example: Example, symbol: str | None, row: dict[str, str], origin: str) -> None:
-    post = example.post
-    spellings = [{post.text[f.start : f.end], post.text[f.digits_start : f.digits_end]} for f in post.figures]
-    places = [index for index, spelled in enumerate(spellings) if row["numeral"].lstrip("$") in spelled]
-    if not places:
-        raise InputError(
-            f"{origin}: the text has no numeral {row['numeral'][:40]!r}: copy it as it is written"
-        )
+    places = _places(row["numeral"], example.post, origin)
     category = row["category"].lower().replace(" ", "_")
     if category and category not in CATEGORIES:
         raise InputError(f"{origin}: the category is {row['category'][:40]!r}: use {', '.join(CATEGORIES)}")
@@ -101,3 +96,18 @@ def _label_numeral(example: Example, symbol: str | None, row: dict[str, str], or
             example.categories[place] = CATEGORIES.index(category)
         if symbol:
             example.attached[symbol, place] = _ANSWERS[row["attached"].lower()]
+
+
+def _places(cell: str, post: Post, origin: str) -> list[int]:
+    """The figures that are spelled so, or else have that value: a spreadsheet saves 187.50 as 187.5."""
+    spellings = [{post.text[f.start : f.end], post.text[f.digits_start : f.digits_end]} for f in post.figures]
+    places = [index for index, spelled in enumerate(spellings) if cell.lstrip("$") in spelled]
+    if not places and len(written := find_figures(cell, [])) == 1:
+        places = [index for index, figure in enumerate(post.figures) if figure.value == written[0].value]
+    if not places:
+        found = ", ".join(post.text[figure.start : figure.end] for figure in post.figures[:10])
+        raise InputError(
+            f"{origin}: the text has no numeral {cell[:40]!r}: "
+            + (f"give one a row, of {found}" if found else "it has none, so leave that cell empty")
+        )
+    return places
