@@ -18,11 +18,10 @@ import numpy as np
 import torch
 from quixstreams import Application
 from quixstreams.sinks import BatchingSink, SinkBatch
-from safetensors.torch import load_file
 
 from tickertide.models import embedder
 from tickertide.models.posts import CATEGORIES, Attachments, Post, Sentiments
-from tickertide.models.tagger import PIECES_FILE, VECTOR_SIZE, WEIGHTS_FILE, Reading
+from tickertide.models.tagger import PIECES_FILE, VECTOR_SIZE, Reading
 from tickertide.models.tagger_layout import lay_out
 from tickertide.models.tagger_network import TaggerNetwork
 from tickertide.models.tagger_tokens import Tokenizer, Tokens
@@ -67,12 +66,8 @@ class StockLstm:
 
 class StockTagger:
     def __init__(self, folder: Path, device: str) -> None:
-        weights = load_file(folder / WEIGHTS_FILE)
         self._tokenizer = Tokenizer((folder / PIECES_FILE).read_bytes())
-        self._network = TaggerNetwork(
-            *weights["embedding.weight"].shape, weights["lstm.weight_hh_l0"].shape[1]
-        ).eval()
-        self._network.load_state_dict(weights)
+        self._network = TaggerNetwork.load(folder).eval()
 
     @torch.inference_mode()
     def read(self, posts: Sequence[Post]) -> Reading:

@@ -108,6 +108,25 @@ def test_distillation_learns_and_a_rerun_asks_no_teacher(full, work, monkeypatch
     distil(epochs=1)
 
 
+def test_adapting_learns_new_labels_keeps_the_old_skills_and_refits_the_groups(work, tmp_path):
+    rows = "".join(f"$A is zorbling {word},negative\n$A is quaxing {word},positive\n" for word in FILLERS)
+    (tmp_path / "slang.csv").write_text("text,label\n" + rows)
+    data, out = [str(tmp_path / "slang.csv")], tmp_path / "adapted"
+    train_tagger(data, out, adapt=True, encoder=str(work / "tiny"), scale=0.005)
+    said = [tag(out, f"$B is {word}").sentiment for word in ("zorbling", "quaxing", "tanking", "soaring")]
+    assert said == ["negative", "positive"] * 2
+    numerals = tag(out, "$ACME to 48, stop 39.5").mentions[0].numerals
+    assert [one.category for one in numerals] == ["forecast", "stop_loss"]
+    groups = [(open_model(one).part("opinions") / "vae.safetensors").read_bytes() for one in (out, None)]
+    assert groups[0] != groups[1]
+
+
+def test_a_handful_of_labels_is_too_few(tmp_path):
+    (tmp_path / "few.csv").write_text("text,label\nup,positive\ndown,negative\n")
+    with pytest.raises(InputError, match="needs 30 texts"):
+        train_sentiment([str(tmp_path / "few.csv")], tmp_path / "full")
+
+
 def test_teachers_are_not_overwritten_by_their_student(full):
     with pytest.raises(InputError, match="would be lost"):
         train_tagger([], full, full)

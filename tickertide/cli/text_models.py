@@ -147,6 +147,10 @@ def train_tagger(
     answers: Annotated[
         Path | None, Option(metavar="FILE", help="Keeps the teachers' answers, so that a rerun skips them.")
     ] = None,
+    adapt: Annotated[
+        bool,
+        Option("--adapt", help="Go on from the tagger in --model, which stands in for any missing teacher."),
+    ] = False,
     encoder: Encoder = _MINILM,
     epochs: Epochs = None,
     scale: Annotated[
@@ -160,11 +164,13 @@ def train_tagger(
 
     tickertide train tagger --model full --data mine.csv --tweets tweets.jsonl --out fast
     """
+    from tickertide.models.tagger import Tagger
     from tickertide.operators.mentions import MentionFinder
     from tickertide.streams.names import read_names
     from tickertide.training.curriculum import Amounts, gather
     from tickertide.training.distillation import TaggerRecipe, distil
     from tickertide.training.labelled_sets import load_sets
+    from tickertide.training.opinions import write_groups
     from tickertide.training.teaching import Answers
     from tickertide.training.unlabelled import fresh_posts, read_posts
 
@@ -174,19 +180,20 @@ def train_tagger(
     sets = load_sets(data)
     finder = MentionFinder(read_names(names) if names else None)
     amounts = Amounts(*(round(scale * usual) for usual in Amounts()))
-    recipe = TaggerRecipe(
-        encoder, epochs=epochs or TaggerRecipe.epochs, seed=seed, device=_device(device, threads)
-    )
+    usual = TaggerRecipe(encoder).adapting() if adapt else TaggerRecipe(encoder)
+    recipe = replace(usual, epochs=epochs or usual.epochs, seed=seed, device=_device(device, threads))
     store = Answers(answers, recipe.device)
     tweet_posts = fresh_posts(read_posts(tweets or (), "tweets", finder), sets)
     news_posts = fresh_posts(read_posts(news or (), "news", finder), sets)
-    curriculum = gather(sets, tweet_posts, news_posts, teachers, store, amounts, encoder)
+    curriculum = gather(sets, tweet_posts, news_posts, teachers, store, amounts, encoder, adapt=adapt)
     network, tokenizer = distil(curriculum, sets, teachers, store, recipe)
     with writing_part(out, "tagger", replace(teachers, parts=teachers.parts - _TEACHERS)) as folder:
         network.save(folder, tokenizer)
-    echo(
-        f"Wrote {out}. Its sentence vectors are new, so fit the opinions' groups to them with `train opinions`."
-    )
+    # The opinions' groups lie among the sentence vectors, which have moved.
+    written = open_model(out)
+    vectors = Tagger(written.part("tagger")).read(curriculum.opinions()).vectors
+    write_groups(vectors, out, written, seed, lambda *_: None)
+    echo(f"Wrote {out}.")
 
 
 def evaluate_tagger(

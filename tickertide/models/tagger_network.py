@@ -1,10 +1,10 @@
 """The one-pass tagger in PyTorch, for training. `tagger.py` runs the same weights without it."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from tickertide.models.posts import CATEGORIES, SENTIMENTS
@@ -76,6 +76,14 @@ class TaggerNetwork(nn.Module):
         cues = cue_logits(ids.flatten(), layout, self.word_cues, self.place_cues)
         attached = self.pair(joined.relu())[:, 0] + cues
         return Logits(texts, mentions, attached, self.category(for_category.relu()), vectors)
+
+    @classmethod
+    def load(cls, folder: Path, dropout: float = 0.0) -> Self:
+        weights = load_file(folder / WEIGHTS_FILE)
+        vocabulary, width = weights["embedding.weight"].shape
+        network = cls(vocabulary, width, weights["lstm.weight_hh_l0"].shape[1], dropout)
+        network.load_state_dict(weights)
+        return network
 
     def save(self, folder: Path, tokenizer: Tokenizer) -> None:
         save_file(

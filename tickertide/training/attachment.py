@@ -60,6 +60,15 @@ def add_cues(network: TaggerNetwork, tokenizer: Tokenizer, examples: Sequence[Ex
             weight.mul_(_NETWORK_SHARE)
 
 
+@torch.no_grad()
+def remove_cues(network: TaggerNetwork) -> None:
+    if network.place_cues.any():
+        network.word_cues.zero_()
+        network.place_cues.zero_()
+        for weight in network.pair.parameters():
+            weight.div_(_NETWORK_SHARE)
+
+
 def attachment_excess(model: NumeralModel, examples: Sequence[Example]) -> float:
     """By how much the logits must fall for as many pairs to be attached as the labels say.
 

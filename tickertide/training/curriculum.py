@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tickertide.errors import InputError
 from tickertide.models.folder import ModelFolder
 from tickertide.models.posts import Post
 from tickertide.models.tagger import Tagger
@@ -15,7 +16,15 @@ from tickertide.training.labelled_sets import LabelledSet
 from tickertide.training.lessons import Lesson, can_splice, spliced, with_a_stock
 from tickertide.training.numerals import merged
 from tickertide.training.phrases import invent_levels, invent_opinions
-from tickertide.training.teaching import Answers, meanings, teach_numerals, teach_sentiment
+from tickertide.training.scores import NEGATIVE, POSITIVE
+from tickertide.training.teaching import (
+    Answers,
+    meanings,
+    recall_numerals,
+    recall_sentiment,
+    teach_numerals,
+    teach_sentiment,
+)
 from tickertide.training.variants import related_words, reworded, scrambled
 
 _VARIANTS_A_POST = 20  # at most
@@ -33,7 +42,7 @@ class Amounts(NamedTuple):
     doubted: int = 160_000
     numerals: int = 4_000
     opinions: int = 20_000
-    levels: int = 3_000
+    levels: int = 5_000
     spliced: int = 4_000
 
 
@@ -58,6 +67,13 @@ class Curriculum:
             ]
         return self.labelled + again + self.unlabelled + self.variants + made_up
 
+    def opinions(self) -> list[Post]:
+        """The real posts that take a side, or all of them if none does."""
+        real = self.labelled + self.unlabelled
+        return [
+            one.post for one in [one for one in real if one.text[[POSITIVE, NEGATIVE]].max() > 0.5] or real
+        ]
+
 
 def gather(
     sets: Sequence[LabelledSet],
@@ -67,9 +83,16 @@ def gather(
     answers: Answers,
     amounts: Amounts,
     sentence_encoder: str,
+    *,
+    adapt: bool,
 ) -> Curriculum:
-    """A teacher that the folder lacks is skipped, and the labels alone teach its task."""
+    """Where the folder lacks a teacher, the labels alone teach its task; to `adapt`, the folder's tagger helps."""
+    tagger = Tagger(teachers.part("tagger"))
     training = [example for labelled in sets for example in labelled.train]
+    if not training:
+        raise InputError(
+            "no labelled text is left to train on once the test part is held back: add more rows"
+        )
     examples = [e for e in training if e.has_sentiment and not e.has_numerals]
     examples += merged([e for e in training if e.has_numerals])
     labelled = [Lesson.blank(example.post) for example in examples]
@@ -77,7 +100,8 @@ def gather(
     unlabelled = [
         Lesson.blank(post) for post in (*unjudged, *tweets[: amounts.tweets], *news[: amounts.news])
     ]
-    variants = []
+    silent = [lesson for lesson, e in zip(labelled, examples, strict=True) if not e.has_sentiment]
+    spare, variants = [*tweets[amounts.tweets :], *news[amounts.news :]], []
 
     if "sentiment" in teachers.parts:
         rng = random.Random(0)
@@ -89,20 +113,24 @@ def gather(
             return scrambled(post, pool, rng) if rng.random() < 0.4 else reworded(post, related, rng)
 
         posts = list(_variants(sets, amounts.scrambled, scrambled, rng))
-        spare = [*tweets[amounts.tweets :], *news[amounts.news :]]
         candidates = list(_variants(sets, amounts.candidates, either, rng))
-        posts += _doubted(spare, candidates, Tagger(teachers.part("tagger")))[: amounts.doubted]
+        posts += _doubted(spare, candidates, tagger)[: amounts.doubted]
         variants = [Lesson.blank(post) for post in posts]
-        silent = [lesson for lesson, e in zip(labelled, examples, strict=True) if not e.has_sentiment]
         teach_sentiment(silent + unlabelled + variants, teachers.part("sentiment"), answers)
+    elif adapt:  # on variants of the labelled posts, the old answers would fight the new labels
+        variants = [Lesson.blank(post) for post in spare[: amounts.doubted]]
+        recall_sentiment(silent + unlabelled + variants, tagger)
 
-    if "numerals" in teachers.parts:
+    if adapt or "numerals" in teachers.parts:
         partly_labelled = [one for one, e in zip(labelled, examples, strict=True) if e.has_numerals]
         others = [one for one, e in zip(labelled, examples, strict=True) if not e.has_numerals] + unlabelled
         others = [lesson for lesson in others if lesson.pairs.size and "$" in lesson.post.text]
         others.sort(key=lambda lesson: fingerprint(lesson.post.text[::-1]))
         asked = [lesson for lesson in partly_labelled if lesson.pairs.size] + others[: amounts.numerals]
-        teach_numerals(asked, teachers.part("numerals"), answers)
+        if "numerals" in teachers.parts:
+            teach_numerals(asked, teachers.part("numerals"), answers)
+        else:
+            recall_numerals(asked, tagger)
 
     for lesson, example in zip(labelled, examples, strict=True):
         lesson.take_labels(example)

@@ -4,7 +4,7 @@ import logging
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +13,11 @@ from torch.nn import functional
 
 from tickertide.models.folder import ModelFolder
 from tickertide.models.sentence_encoder import wording
-from tickertide.models.tagger import VECTOR_SIZE, Tagger
+from tickertide.models.tagger import PIECES_FILE, VECTOR_SIZE, Tagger
 from tickertide.models.tagger_layout import lay_out
 from tickertide.models.tagger_network import Logits, TaggerNetwork
 from tickertide.models.tagger_tokens import WORD, Tokenizer, learn_pieces
-from tickertide.training.attachment import add_cues, attachment_excess
+from tickertide.training.attachment import add_cues, attachment_excess, remove_cues
 from tickertide.training.curriculum import Curriculum
 from tickertide.training.fine_tuning import half_precision
 from tickertide.training.labelled_sets import LabelledSet
@@ -45,6 +45,10 @@ class TaggerRecipe:
     unattached_weight: float = 1.5
     seed: int = 0
     device: str = "cpu"
+    adapt: bool = False  # go on from the teachers' tagger
+
+    def adapting(self) -> "TaggerRecipe":
+        return replace(self, adapt=True, epochs=3, rate=self.rate / 2, table_rate=self.table_rate / 2)
 
 
 def distil(
@@ -56,9 +60,10 @@ def distil(
 ) -> tuple[TaggerNetwork, Tokenizer]:
     torch.manual_seed(recipe.seed)
     rng = np.random.default_rng(recipe.seed)
-    tokenizer = Tokenizer(learn_pieces((lesson.post for lesson in curriculum.epoch(0)), recipe.vocabulary))
-    network = TaggerNetwork(len(tokenizer.kinds), recipe.width, recipe.hidden, recipe.dropout)
-    _prime(network, tokenizer, curriculum, teachers, answers, recipe)
+    if recipe.adapt:
+        network, tokenizer = _resumed(teachers.part("tagger"), curriculum, recipe)
+    else:
+        network, tokenizer = _primed(curriculum, teachers, answers, recipe)
     network.to(recipe.device)
     tables = [network.embedding.weight, network.bag.weight]
     layers = [weight for weight in network.parameters() if not any(weight is table for table in tables)]
@@ -89,23 +94,30 @@ def distil(
             optimizer.step()
             optimizer.zero_grad()
             total += loss.item()
-        scores = _tuning_scores(_runnable(network, tokenizer), sets)
+        scores = _tuning_scores(runnable(network, tokenizer), sets)
         log.info(f"epoch {epoch + 1}/{recipe.epochs}: loss {total / len(batches):.3f}; {scores}")
     add_cues(network, tokenizer, [example for one in sets for example in one.train])
     tuning = [example for one in sets for example in one.tuning]
-    network.pair.bias.data -= attachment_excess(_runnable(network, tokenizer), tuning)
+    network.pair.bias.data -= attachment_excess(runnable(network, tokenizer), tuning)
     return network, tokenizer
 
 
-def _prime(
-    network: TaggerNetwork,
-    tokenizer: Tokenizer,
-    curriculum: Curriculum,
-    teachers: ModelFolder,
-    answers: Answers,
-    recipe: TaggerRecipe,
-) -> None:
-    """Give real posts their target vectors, and tokens their first vectors, both by PCA."""
+def _resumed(part: Path, curriculum: Curriculum, recipe: TaggerRecipe) -> tuple[TaggerNetwork, Tokenizer]:
+    """The tagger in `part`, with its own sentence vectors as the real posts' targets."""
+    real = curriculum.labelled + curriculum.unlabelled
+    for lesson, vector in zip(real, Tagger(part).read([one.post for one in real]).vectors, strict=True):
+        lesson.vector[:] = vector
+    network = TaggerNetwork.load(part, recipe.dropout)
+    remove_cues(network)
+    return network, Tokenizer((part / PIECES_FILE).read_bytes())
+
+
+def _primed(
+    curriculum: Curriculum, teachers: ModelFolder, answers: Answers, recipe: TaggerRecipe
+) -> tuple[TaggerNetwork, Tokenizer]:
+    """A new tagger. Real posts get their target vectors, and tokens their first vectors, both by PCA."""
+    tokenizer = Tokenizer(learn_pieces((lesson.post for lesson in curriculum.epoch(0)), recipe.vocabulary))
+    network = TaggerNetwork(len(tokenizer.kinds), recipe.width, recipe.hidden, recipe.dropout)
     real = curriculum.labelled + curriculum.unlabelled
     sentences = meanings([wording(lesson.post) for lesson in real], recipe.sentence_encoder, answers)
     axes = _principal_axes(sentences, VECTOR_SIZE)  # not centred, which would change the cosines
@@ -120,6 +132,7 @@ def _prime(
         embedding[:, -_FEELING_SIZE:] = _reduced(feelings, _FEELING_SIZE)
     network.embedding.weight.data = torch.from_numpy(4.5 / recipe.width**0.5 * embedding)
     network.bag.weight.data = torch.from_numpy(8 * (words - words.mean(0)) @ axes)
+    return network, tokenizer
 
 
 def _principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
@@ -163,7 +176,7 @@ def _losses(logits: Logits, batch: list[Lesson], recipe: TaggerRecipe) -> Iterat
     yield 2 * (vectors * (vectors - logits.vectors)).sum()
 
 
-def _runnable(network: TaggerNetwork, tokenizer: Tokenizer) -> Tagger:
+def runnable(network: TaggerNetwork, tokenizer: Tokenizer) -> Tagger:
     with tempfile.TemporaryDirectory() as folder:
         network.save(Path(folder), tokenizer)
         return Tagger(Path(folder))

@@ -13,7 +13,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from tickertide.errors import InputError
-from tickertide.models.folder import check_destination, open_model, writing_part
+from tickertide.models.folder import ModelFolder, check_destination, open_model, writing_part
 from tickertide.models.groups import GROUPS, WEIGHTS, Grouper
 from tickertide.models.tagger import VECTOR_SIZE
 from tickertide.operators.annotation import annotate
@@ -74,9 +74,16 @@ def train_opinions(
     check_destination(out)
     base = open_model(settings.model)
     vectors = _stances(history, Tagging(base, choose_device(settings.device)), settings, until, progress)
+    return write_groups(vectors, out, base, seed, progress)
+
+
+def write_groups(
+    vectors: np.ndarray, out: Path, base: ModelFolder, seed: int, progress: Progress
+) -> dict[str, float]:
+    """Fit the groups to the sentence `vectors` that the tagger in `base` gives."""
     torch.manual_seed(seed)
     data = torch.from_numpy(vectors)
-    vae = BasisVae((data[torch.randperm(len(data))[:GROUPS]] + data.mean(0)) / 2)
+    vae = BasisVae((data[torch.randperm(len(data)).repeat(GROUPS)[:GROUPS]] + data.mean(0)) / 2)
     optimiser = torch.optim.Adam(vae.parameters(), 0.005, fused=True)
     for step in range(_STEPS):
         optimiser.zero_grad()

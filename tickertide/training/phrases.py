@@ -70,6 +70,12 @@ class _Draft:
         for place in range(self.rng.randint(2, 5)):
             self.write(joint * bool(place) + entry, None)
 
+    def numbers_first(self) -> None:
+        first, other = self.rng.choice(_BOOK["leading"])
+        joint = self.rng.choice((", ", " and ", "; ", " ", " & "))
+        for entry in [first, *[joint + other] * self.rng.randint(0, 2)]:
+            self.write(entry, None)
+
     def write(self, template: str, sentiment: str | None) -> None:
         rng = self.rng
         own: list[str] = []
@@ -144,8 +150,16 @@ def invent_levels(count: int, seed: int) -> list[Example]:
             draft.phrase(draft.rng.choice(SENTIMENTS), numerals_only=True)
 
     def compose(draft: _Draft) -> None:
-        if draft.rng.random() < 0.08:
+        rng = draft.rng
+        if rng.random() < 0.08:
             draft.quotes()
+        elif rng.random() < 0.1:
+            draft.numbers_first()
+        elif rng.random() < 0.12:
+            draft.phrase(rng.choice(SENTIMENTS))
+            draft.write(
+                rng.choice((" while ", " as ", " with ", ". ", ", ")) + rng.choice(_BOOK["asides"]), None
+            )
         else:
             _join(draft, lambda: clause(draft), 0.5)
 
@@ -197,6 +211,8 @@ def _spell(slot: str, level: float, rng: random.Random) -> str:
             return rng.choice(("20", "50", "100", "200"))
         case "exercise_price":
             return rng.choice(("", "", "$")) + str(5 * round(level * factor / 5 + 1))
+    if 20 < level < 100 and round(level * 100) % 8 == 0:  # a coin's price
+        return f"{level * factor:.0f}k"
     return (
         rng.choice(("", "", "$"))
         + f"{level * factor:.{2 if manner and level < 12 else rng.choice((0, 0, 1, 2, 2))}f}"

@@ -20,6 +20,8 @@ from tickertide.training.scores import sentiment_scores
 
 log = logging.getLogger(__name__)
 
+_FEWEST_TEXTS = 30
+
 
 @dataclass(frozen=True)
 class SentimentRecipe:
@@ -39,8 +41,11 @@ PAPER = SentimentRecipe(
 def with_sentiment(sets: Sequence[LabelledSet]) -> list[LabelledSet]:
     """The first is step one's trusted set, and the others are the focused ones."""
     usable = [labelled for labelled in sets if _labelled([labelled])]
-    if not usable:
-        raise InputError("no set has sentiment labels left to train on: give one more with --data")
+    if (count := len(_labelled(usable))) < _FEWEST_TEXTS:
+        raise InputError(
+            f"training needs {_FEWEST_TEXTS} texts with sentiment labels besides the held-back ones, and has "
+            f"{count}: add rows, or give one more set with --data"
+        )
     return usable
 
 

@@ -1,4 +1,4 @@
-"""Asks the full-size models about posts, and keeps their answers on disk for the next run."""
+"""Asks the full-size models, or an earlier tagger, about posts. The slow answers are kept for the next run."""
 
 import logging
 import random
@@ -15,6 +15,7 @@ from tickertide.errors import InputError
 from tickertide.models.posts import CATEGORIES, SENTIMENTS, Post
 from tickertide.models.sentence_encoder import SentenceEncoder
 from tickertide.models.spans import Span
+from tickertide.models.tagger import Tagger
 from tickertide.models.teachers import NumeralTeacher, SentimentTeacher
 from tickertide.training.fine_tuning import half_precision
 from tickertide.training.lessons import Lesson
@@ -85,6 +86,24 @@ def teach_numerals(lessons: Sequence[Lesson], part: Path, answers: Answers) -> N
         lesson.categories += _softened(logits[1:, 1:], temperature=1) / passes
 
 
+def recall_sentiment(lessons: Sequence[Lesson], tagger: Tagger) -> None:
+    said = tagger.sentiments([lesson.post for lesson in lessons])
+    mentions = _split(said.mentions, [len(lesson.mentions) for lesson in lessons])
+    for lesson, text, its_mentions in zip(lessons, said.texts, mentions, strict=True):
+        lesson.text[:], lesson.mentions[:] = text, its_mentions
+
+
+def recall_numerals(lessons: Sequence[Lesson], tagger: Tagger) -> None:
+    """A post's pairs weigh no more in all than those that a teacher would be asked about."""
+    said = tagger.attachments([lesson.post for lesson in lessons])
+    pairs = _split(said.pairs, [lesson.pairs.size // 2 for lesson in lessons])
+    categories = _split(said.categories, [len(lesson.categories) for lesson in lessons])
+    for lesson, chances, its_categories in zip(lessons, pairs, categories, strict=True):
+        weight = min(_PAIRS_A_POST / len(chances), 1)
+        lesson.pairs[:] = weight * np.column_stack([1 - chances, chances]).reshape(lesson.pairs.shape)
+        lesson.categories[:] = its_categories
+
+
 def word_feelings(words: Sequence[str], part: Path, answers: Answers) -> np.ndarray:
     """The sentiment model's state [words, hidden] on "$X word": a start for the rarer words."""
     teacher = cache(lambda: SentimentTeacher.load(part, answers.device))
@@ -100,6 +119,10 @@ def word_feelings(words: Sequence[str], part: Path, answers: Answers) -> np.ndar
 def meanings(texts: Sequence[str], source: str, answers: Answers) -> np.ndarray:
     encoder = cache(lambda: SentenceEncoder(source, answers.device))
     return np.stack(answers.ask(source, texts, lambda chunk: encoder()(chunk)))
+
+
+def _split(rows: np.ndarray, counts: list[int]) -> list[np.ndarray]:
+    return np.split(rows, np.cumsum(counts, dtype=np.int64))[:-1]
 
 
 def _softened(logits: np.ndarray, temperature: float = _TEMPERATURE) -> np.ndarray:
