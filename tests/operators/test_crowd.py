@@ -184,10 +184,12 @@ def test_levels_come_from_attached_numerals(models):
     assert (got.basis, got.target, got.stop) == ("traded", Level(50, 3), Level(39.5, 1))
 
 
-@pytest.mark.parametrize("text", ["PT raised from $40 to $65", "PT $65, was $40", "PT (prior: 40) 65"])
+@pytest.mark.parametrize(
+    "text", ["PT raised from $40 to $65", "PT $65, was $40", "PT (prior: 40) 65", "PT 40 -> 65"]
+)
 def test_a_former_target_is_no_level(text):
     numerals = [
-        Numeral(one, text.index(one), 0, float(one), 1, "forecast") for one in re.findall(r"\d+", text)
+        Numeral(one[0], *one.span(), float(one[0]), 1, "forecast") for one in re.finditer(r"\d+", text)
     ]
     assert named_levels(numerals, text)[0] == 65
 

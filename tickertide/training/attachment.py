@@ -13,26 +13,30 @@ from tickertide.models.tagger_layout import lay_out
 from tickertide.models.tagger_network import TaggerNetwork, cue_logits
 from tickertide.models.tagger_tokens import Tokenizer
 from tickertide.training.examples import Example
+from tickertide.training.phrases import invent_levels
 from tickertide.training.scores import NumeralModel, numeral_answers
 
 _FEWEST = 30  # pairs of each kind
 
 # Chosen on FinNum-2's training file. Each spread is the standard deviation of a cue's prior.
-_NETWORK_SHARE, _CUES_SHARE = 0.3, 0.5
+_REAL_FOR_EACH_INVENTED = 18
 _IN_THE_POST, _NEARBY, _AT_ONE_DISTANCE, _PLACE = 1.0, 0.15, 0.25, 0.5
 
 
 def add_cues(network: TaggerNetwork, tokenizer: Tokenizer, examples: Sequence[Example]) -> None:
-    """Fit the cues by logistic regression, and mix them into the network. With few labels, do nothing."""
+    """Fit the cues by logistic regression, and average their logits with the network's. With few labels, do nothing."""
+    given = [label for example in examples for label in example.attached.values()]
+    if min(given.count(False), given.count(True)) < _FEWEST:
+        return
+    # FinNum-2 alone would teach that a post's two stocks share all its numerals.
     examples = [example for example in examples if example.attached]
+    examples += invent_levels(len(examples) // _REAL_FOR_EACH_INVENTED, 0)
     labels = [
         e.attached.get((symbol, at), -1)
         for e in examples
         for symbol in e.post.symbols
         for at in range(len(e.post.figures))
     ]
-    if min(labels.count(False), labels.count(True)) < _FEWEST:
-        return
     tokens, wanted = tokenizer([example.post for example in examples]), torch.tensor(labels).float()
     ids, layout = torch.from_numpy(tokens.ids), lay_out(tokens, tokenizer.kinds)
     vocabulary, columns = network.word_cues.shape
@@ -55,9 +59,9 @@ def add_cues(network: TaggerNetwork, tokenizer: Tokenizer, examples: Sequence[Ex
     optimizer.step(loss)
     with torch.no_grad():
         for table, fitted in zip((network.word_cues, network.place_cues), tables(), strict=True):
-            table.copy_(_CUES_SHARE * fitted)
+            table.copy_(fitted / 2)
         for weight in network.pair.parameters():
-            weight.mul_(_NETWORK_SHARE)
+            weight.div_(2)
 
 
 @torch.no_grad()
@@ -66,7 +70,7 @@ def remove_cues(network: TaggerNetwork) -> None:
         network.word_cues.zero_()
         network.place_cues.zero_()
         for weight in network.pair.parameters():
-            weight.div_(_NETWORK_SHARE)
+            weight.mul_(2)
 
 
 def attachment_excess(model: NumeralModel, examples: Sequence[Example]) -> float:

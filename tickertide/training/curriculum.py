@@ -42,7 +42,7 @@ class Amounts(NamedTuple):
     doubted: int = 160_000
     numerals: int = 4_000
     opinions: int = 20_000
-    levels: int = 5_000
+    levels: int = 8_000
     spliced: int = 4_000
 
 

@@ -155,7 +155,7 @@ def invent_levels(count: int, seed: int) -> list[Example]:
             draft.quotes()
         elif rng.random() < 0.1:
             draft.numbers_first()
-        elif rng.random() < 0.12:
+        elif rng.random() < 0.18:
             draft.phrase(rng.choice(SENTIMENTS))
             draft.write(
                 rng.choice((" while ", " as ", " with ", ". ", ", ")) + rng.choice(_BOOK["asides"]), None

@@ -34,7 +34,7 @@ class SentimentRecipe:
 
 
 PAPER = SentimentRecipe(
-    "FacebookAI/roberta-base", Schedule(epochs=3, rate=5e-5), Schedule(epochs=2, rate=5e-5)
+    "FacebookAI/roberta-base", Schedule(epochs=3, rate=5e-5), Schedule(epochs=4, rate=5e-5)
 )
 
 
