@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import nullcontext
-from itertools import groupby, takewhile
+from itertools import chain, groupby, takewhile
 from typing import NamedTuple
 
 from msgspec import json, msgpack
@@ -22,6 +22,7 @@ from tickertide.streams.files.history import History, Record
 from tickertide.streams.forking import in_processes
 from tickertide.streams.progress import Progress
 from tickertide.streams.runtime import timed
+from tickertide.streams.slicing import light_runs
 
 _CHUNK = 2048
 encode_lines = json.Encoder().encode_lines
@@ -59,7 +60,7 @@ class Replay:
         handed_out: deque[list[Record]] = deque()
 
         def numbered() -> Iterator[bytes]:
-            for chunk in self._chunks():
+            for chunk in chain.from_iterable(map(light_runs, self._chunks())):
                 handed_out.append(chunk)
                 yield msgpack.encode(list(numbering((one.source, one.value) for one in chunk)))
 

@@ -10,6 +10,7 @@ from tickertide.errors import BrokerError
 from tickertide.operators.annotator import Annotator, Incoming
 from tickertide.operators.batch import Batch, RowKind
 from tickertide.records import SOURCES, reject
+from tickertide.streams.slicing import light_runs
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.journal import journal_records
 from tickertide.streams.worker.outbox import Outbox
@@ -38,12 +39,13 @@ class AnnotateStage:
             for one in its_records
         ]
         term, loop = self._context.term(), asyncio.get_running_loop()
-        for is_ours, run in groupby(records, lambda record: term.since <= record.received < term.until):
-            async with self._context.market_turn:
-                preparing = loop.run_in_executor(self._thread, self._prepare, list(run), is_ours)
-            batch, outbox = await preparing
-            await outbox.deliver(self._context)
-            self._note_marks(batch)
+        for is_ours, alike in groupby(records, lambda record: term.since <= record.received < term.until):
+            for run in light_runs(list(alike)):
+                async with self._context.market_turn:
+                    preparing = loop.run_in_executor(self._thread, self._prepare, run, is_ours)
+                batch, outbox = await preparing
+                await outbox.deliver(self._context)
+                self._note_marks(batch)
         for partition, its_records in fetched.items():
             self.pacing.read_through(partition, its_records[-1].offset)
 
