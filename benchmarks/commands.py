@@ -2,7 +2,7 @@
 
     python -m benchmarks.commands TWEETS --bars BARS
 
-The small input is the first tenth of the tweets.
+The small input is the first tenth of the tweets, which must span 30 trading days. It takes about 6 minutes.
 """
 
 import gzip
@@ -78,15 +78,13 @@ def timings(workload: Workload, broker: str, folder: Path) -> Iterator[tuple[str
 def main() -> None:
     given = arguments(__doc__).parse_args()
     with tempfile.TemporaryDirectory() as temporary, local_kafka(folder := Path(temporary)) as broker:
-        columns = {}
         for most in (given.most // 10, given.most):
             workload = distinct_tweets(given.tweets, given.bars, folder / str(most), most)
+            bars = workload.records - workload.posts
+            print(f"\n{hardware()}, one core: {workload.posts:,} tweets, {bars:,} bars", flush=True)
             with on_the_last_core():
-                measured = dict(timings(workload, broker, folder / str(most)))
-            columns[f"{workload.posts:,} tweets, {workload.records - workload.posts:,} bars"] = measured
-        print(f"{hardware()}, one core\n\n| Seconds | {' | '.join(columns)} |\n|---|---|---|")
-        for name in measured:
-            print(f"| {name} | {' | '.join(f'{one[name]:.2f}' for one in columns.values())} |")
+                for name, taken in timings(workload, broker, folder / str(most)):
+                    print(f"{taken:8.2f} s  {name}", flush=True)
 
 
 if __name__ == "__main__":

@@ -175,13 +175,14 @@ def print_stages(workload: Workload, timings: dict[str, Timing]) -> None:
     print("A worker's stages run in two threads on its one core, so their times overlap.")
 
 
-def arguments(description: str | None) -> argparse.ArgumentParser:
+def arguments(description: str | None, most: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("tweets", type=Path)
     parser.add_argument("--bars", type=Path)
-    parser.add_argument("--most", type=int, default=100_000, help="distinct tweets to use")
+    if most:
+        parser.add_argument("--most", type=int, default=60_000, help="distinct tweets to use")
     return parser
 
 

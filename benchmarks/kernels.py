@@ -26,6 +26,7 @@ from tickertide.kernels.lstm import Lstm, fold_table
 
 VOCABULARY, WIDTH, FEATURES, PEERS = 8000, 128, 11, 4
 BUCKETS = (32, 128, 512)  # the peers' batch sizes on the CPU; each peer is timed at its best
+PADDED = (8, 32)  # and those of ONNX Runtime, which can also skip padding
 
 Work = Callable[[], object]
 
@@ -90,10 +91,20 @@ class BiLstm:
             for first in range(0, len(same), size)
         ]
 
+    def padded(self, size: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Token places [length, batch] and lengths, for batches sorted by length."""
+        runs = np.array_split(self.lengths.argsort(), -(-len(self.lengths) // size))
+        steps = [np.minimum(np.arange(self.lengths[run[-1]])[:, None], self.lengths[run] - 1) for run in runs]
+        return [
+            (self.offsets[run] + step, self.lengths[run].astype(np.int32))
+            for run, step in zip(runs, steps, strict=True)
+        ]
+
     def pytorch(self, tokens: np.ndarray) -> np.ndarray:
         return self.lstm(self.embedding(torch.from_numpy(tokens)))[0].numpy()
 
-    def onnx_runtime(self) -> Callable[[np.ndarray], np.ndarray]:
+    def onnx_runtime(self, padded: bool = False) -> Callable[..., np.ndarray]:
+        """Takes tokens, and if they are `padded` their lengths."""
         import onnxruntime
         from onnx import TensorProto, helper, numpy_helper
 
@@ -105,13 +116,17 @@ class BiLstm:
         biases = np.concatenate([reordered(2), reordered(3)], 1)
         constants = {"E": self.vectors, "W": reordered(0), "R": reordered(1), "B": biases}
         settings = {"hidden_size": self.lstm.hidden_size, "direction": "bidirectional"}
+        names = ["tokens", "lengths"][: 1 + padded]
         graph = helper.make_graph(
             [
                 helper.make_node("Gather", ["E", "tokens"], ["X"]),
-                helper.make_node("LSTM", ["X", "W", "R", "B"], ["Y"], **settings),
+                helper.make_node("LSTM", ["X", "W", "R", "B", *names[1:]], ["Y"], **settings),
             ],
             "bilstm",
-            [helper.make_tensor_value_info("tokens", TensorProto.INT32, ["length", "batch"])],
+            [
+                helper.make_tensor_value_info(name, TensorProto.INT32, ["length", "batch"][at:])
+                for at, name in enumerate(names)
+            ],
             [helper.make_tensor_value_info("Y", TensorProto.FLOAT, None)],
             [numpy_helper.from_array(value, name) for name, value in constants.items()],
         )
@@ -119,7 +134,9 @@ class BiLstm:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-        return lambda tokens: session.run(None, {"tokens": tokens})[0].transpose(0, 2, 1, 3)
+        return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0].transpose(
+            0, 2, 1, 3
+        )
 
 
 def gemm_rate() -> float:
@@ -152,6 +169,14 @@ def lstm_on_the_cpu(hidden: int, batch: int, gemm: float) -> None:
         batches = [case.tokens[places] for places in case.buckets(size)]
         for name, peer in peers.items():
             works[f"{name}/{size}"] = lambda peer=peer, batches=batches: [peer(tokens) for tokens in batches]
+    for size in PADDED if "ONNX Runtime" in peers else ():
+        peer, runs = case.onnx_runtime(padded=True), case.padded(size)
+        places, lengths = runs[-1]
+        theirs = peer(case.tokens[places], lengths).reshape(*places.shape, -1)
+        real = np.arange(len(places))[:, None] < lengths
+        error = max(error, difference(states[places][real], theirs[real]))
+        inputs = [(case.tokens[places], lengths) for places, lengths in runs]
+        works[f"ONNX Runtime/padded {size}"] = lambda peer=peer, inputs=inputs: [peer(*one) for one in inputs]
     times = medians(works, rounds=5)
     best = {peer: min(seconds for name, seconds in times.items() if name.startswith(peer)) for peer in peers}
     # Only the recurrent products count as our work, and a first step has none.

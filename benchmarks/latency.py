@@ -111,8 +111,19 @@ async def delays(cluster: Cluster, texts: list[str]) -> tuple[np.ndarray, float 
     return np.array(measured), closed_at
 
 
-def time_latency(workload: Workload, broker: str, folder: Path) -> str:
-    cluster = Cluster(broker, prefix="latency.")
+def time_latency(workload: Workload, broker: str, folder: Path, rounds: int = 3) -> str:
+    """The median of each figure over the rounds, and the worst round's tail."""
+    figures = np.array(
+        [_one_round(workload, Cluster(broker, prefix=f"latency{n}."), folder) for n in range(rounds)]
+    )
+    median, tail, longest = np.median(figures, 0)
+    return (
+        f"p50 {median:.0f} ms, p99 {tail:.0f} ms ({figures[:, 1].max():.0f} in the worst round); "
+        f"the longest around the close {longest:.0f} ms"
+    )
+
+
+def _one_round(workload: Workload, cluster: Cluster, folder: Path) -> list[float]:
     texts = asyncio.run(send_history(cluster, workload))
     with on_the_last_core():
         worker = Worker(cluster, folder, "--device", "cpu", "--grace", "0")
@@ -123,9 +134,7 @@ def time_latency(workload: Workload, broker: str, folder: Path) -> str:
         worker.stop()
     assert closed_at is not None, "yesterday did not close during the run"
     due, milliseconds = measured[:, 0], 1000 * measured[:, 1]
-    median, tail = np.percentile(milliseconds, [50, 99])
-    longest = milliseconds[abs(due - closed_at) < 2].max()
-    return f"p50 {median:.0f} ms, p99 {tail:.0f} ms; the longest around the close {longest:.0f} ms"
+    return [*np.percentile(milliseconds, [50, 99]), milliseconds[abs(due - closed_at) < 2].max()]
 
 
 def main() -> None:

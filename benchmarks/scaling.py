@@ -58,7 +58,7 @@ def many_stocks(broker: str, folder: Path) -> None:
 
 
 def main() -> None:
-    parser = arguments(__doc__)
+    parser = arguments(__doc__, most=False)
     parser.add_argument("--news", type=Path)
     parser.add_argument("--only", choices=["backlog", "stocks"])
     given = parser.parse_args()

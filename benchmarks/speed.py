@@ -17,6 +17,7 @@ import msgspec
 
 from benchmarks import kernels, latency, tagger
 from benchmarks.engine import (
+    CORES,
     arguments,
     local_kafka,
     on_the_last_core,
@@ -113,6 +114,7 @@ def main() -> None:
             timings["replay"].append(time_replay(workload, folder / "one"))
             rates["two cores"].append(workload.posts / time_replay(workload, folder / "two", cores=2).seconds)
         expected = read_lines(folder / "one/signals.jsonl")
+        assert not given.bars or any(one["p_up"] for one in expected), "too few bars for any p_up"
         assert_same_closes(read_lines(folder / "two/signals.jsonl"), expected)
         with local_kafka(folder) as broker:
             for _ in range(given.rounds):
@@ -124,7 +126,7 @@ def main() -> None:
             full_size = given.full_size and FULL_SIZE_POSTS / peer_seconds(
                 "plain_faust", ours, given.full_size, FULL_SIZE_POSTS
             )
-            delays = latency.time_latency(workload, broker, folder)
+            delays = latency.time_latency(workload, broker, folder, given.rounds)
         middle = {name: sorted(some)[len(some) // 2] for name, some in timings.items()}
         replay, worker = (workload.posts / middle[name].seconds for name in ("replay", "worker"))
         minilm_rate, two_cores, quix = (median(rates[name]) for name in ("minilm", "two cores", "quix"))
@@ -150,7 +152,7 @@ def main() -> None:
         )
         row("The same", worker, "`replay`", replay, "0.7x")
         row("The same", worker, "full-size models, a post at a time, in a plain Faust agent", full_size, "")
-        row("`replay`, two cores", two_cores, "one core", replay, "1.7x")
+        row("`replay`, two cores", two_cores, "one core", replay if len(CORES) > 1 else None, "1.7x")
         print(f"\nThe Quix peer's signals: {agreeing:.2%} agree to 1e-4")
         print(f"Post to live signal at {latency.RATE:,} posts/s (targets 20 and 50 ms): {delays}")
         print(f"Market stage alone (target 50,000): {market_rate(workload, given.rounds):,.0f} posts/s")
@@ -166,7 +168,7 @@ def agreement(signals: list[dict], expected: list[dict]) -> float:
     """Another LSTM rounds differently, which can move a rounded probability by its last digit."""
     theirs = by_id(signals)
     share = sum(agree(theirs.get(one["id"]), one) for one in expected) / len(expected)
-    assert share > 0.9, f"only {share:.0%} of the peer's signals agree"
+    assert share > 0.995, f"only {share:.1%} of the peer's signals agree"
     return share
 
 

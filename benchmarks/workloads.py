@@ -44,15 +44,21 @@ def read(tweets: Path, news: Path | None = None, bars: Path | None = None) -> It
 
 
 def distinct_tweets(tweets: Path, bars: Path | None, folder: Path, most: int) -> Workload:
-    """No two have the same text, so that no cache or check for repeats helps. The bars are of their days."""
+    """No two have the same text, so that no cache or check for repeats helps. The bars are of their days.
+
+    With bars, the tweets start once the prices have warmed up, so that SLOT runs.
+    """
     texts: dict[str, Record] = {}
-    quotes = []
+    quotes: list[Record] = []
     for record in read(tweets, bars=bars):
         if record.source == "bars":
             quotes.append(record)
+        elif bars and not (quotes and record.day >= quotes[0].day + _WARM_UP_DAYS):
+            continue
         elif texts.setdefault(json.loads(record.value)["text"], record) and len(texts) == most:
             break
-    posts = list(texts.values())
+    if not (posts := list(texts.values())):
+        raise SystemExit(f"{tweets} has no tweet {_WARM_UP_DAYS} days after the first bar")
     return written(
         [*posts, *(one for one in quotes if posts[0].day - _WARM_UP_DAYS <= one.day <= posts[-1].day)], folder
     )
