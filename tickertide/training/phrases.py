@@ -193,6 +193,8 @@ def _spell(slot: str, level: float, rng: random.Random) -> str:
     factor = rng.uniform(low, high)
     if "count" in manner:
         return str(rng.randint(1, 4))
+    if "cents" in manner:
+        return f"{rng.randint(2, 99)}{rng.choice(('c', 'c', '¢', ' cents'))}"
     if "eps" in manner:
         return f"{'$' * (level % 1 < 0.8)}{(level % 4 + 0.2) * factor:.2f}"
     match category:
