@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 from tickertide.errors import ModelError
+from tickertide.models.folder import open_model
 from tickertide.models.spans import Span
 from tickertide.models.tagger import WEIGHTS_FILE, Tagger
 from tickertide.models.tagger_layout import lay_out
@@ -41,6 +43,14 @@ def test_numba_gives_what_pytorch_does(tokenizer, tmp_path):
     expected = texts.softmax(1), mentions.softmax(1), pairs.sigmoid(), categories.softmax(1), vectors
     for ours, theirs in zip((*sentiments, *attachments, our_vectors), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_the_packaged_taggers_bits_do_not_depend_on_the_threads_of_blas():
+    vectors = []
+    for threads in (1, 2):
+        with threadpool_limits(threads, "blas"):
+            vectors.append(Tagger(open_model().part("tagger")).read(POSTS).vectors)
+    assert np.array_equal(*vectors)
 
 
 def test_a_list_of_stocks_is_one_run_and_a_pair_takes_the_nearest_occurrence(tokenizer):

@@ -53,6 +53,7 @@ from tickertide.operators.numerals import find_figures
         ("15m looks bearish on the 5m", [("15", 15), ("5", 5)]),
         ("breakout on 10m volume and a $5m buy", [("10m", 1e7), ("5m", 5e6)]),
         ("targets 100,105,110", [("100", 100), ("105", 105), ("110", 110)]),
+        ("target 18,020", [("18,020", 18020)]),
         ("support 185,180", [("185", 185), ("180", 180)]),
         ("support 110,100, sold 185,180", [("110,100", 110100), ("185,180", 185180)]),
         ("3M Co. to pay $3M, and 3M is up", [("3M", 3e6)]),

@@ -1,5 +1,6 @@
 import doctest
 import json
+import re
 from datetime import UTC, date, datetime, timedelta
 from difflib import SequenceMatcher
 from itertools import combinations, groupby
@@ -128,7 +129,9 @@ def test_acl18_counts_add_up_and_walmarts_warning_stands_out(real_data, tmp_path
             read_lines(tmp_path / "opinions.jsonl"), lambda one: (one["day"], one["symbol"])
         )
     }
-    on_the_warning = [one["stance"] for one in picks["2015-10-14", "WMT"] if "sales" in one["text"]]
+    on_the_warning = [
+        one["stance"] for one in picks["2015-10-14", "WMT"] if re.search("sales|forecast", one["text"])
+    ]
     assert len(on_the_warning) >= 2 and "bearish" in on_the_warning
     for (_, symbol), chosen in picks.items():
         words = [

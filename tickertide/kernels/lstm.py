@@ -15,9 +15,14 @@ import numpy as np
 def fold_table(
     embedding: np.ndarray, weight_ih: np.ndarray, bias_ih: np.ndarray, bias_hh: np.ndarray
 ) -> np.ndarray:
-    """Each token's share of the gates, [vocabulary, 4H], from its embedding and `nn.LSTM`'s parameters."""
-    table = embedding.astype(np.float32, copy=False) @ weight_ih.astype(np.float32, copy=False).T
-    table += bias_ih.astype(np.float32) + bias_hh
+    """Each token's share of the gates, [vocabulary, 4H], from its embedding and `nn.LSTM`'s parameters.
+
+    In float32, the last bits would depend on how many threads BLAS has.
+    """
+    weights, bias = weight_ih.astype(np.float64).T, bias_ih.astype(np.float64) + bias_hh
+    table = np.empty((len(embedding), len(weight_ih)), np.float32)
+    for start in range(0, len(table), 1024):
+        table[start : start + 1024] = embedding[start : start + 1024].astype(np.float64) @ weights + bias
     return table
 
 

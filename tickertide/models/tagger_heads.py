@@ -97,7 +97,7 @@ def run_heads(
     return _softmax(_linear(heads.text, summary)), _softmax(mentions), pairs, _softmax(categories), vectors
 
 
-@njit(cache=True)
+@njit(cache=True, fastmath=False)
 def _add_cues(logits: np.ndarray, ids: np.ndarray, layout: Layout, tables: Tables) -> None:
     starts = layout.starts
     for post in range(len(starts) - 1):
@@ -200,7 +200,7 @@ def _normalise(x: np.ndarray) -> None:
         x[unit] /= np.sqrt(squares)
 
 
-@njit(cache=True)
+@njit(cache=True, fastmath=False)  # or it inherits its caller's, and rounds differently once cached
 def _softmax(rows: np.ndarray) -> np.ndarray:
     for x in rows:
         top, total = x.max(), np.float32(0)

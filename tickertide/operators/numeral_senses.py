@@ -76,7 +76,7 @@ def is_a_loss_in_brackets(text: str, figure: Figure) -> bool:
 def is_a_list_of_prices(text: str, start: int, digits: str) -> bool:
     """As in "support 185,180". Round hundreds after the comma are taken for a price in the thousands."""
     first, *others = map(float, digits.split(","))
-    alike = all(0.75 < other / first < 1.33 for other in others) if first else False
+    alike = first >= 100 and all(0.75 < other / first < 1.33 for other in others)
     return alike and (len(others) > 1 or others[0] % 100 > 0) and _before(_LEVELS, text, start)
 
 

@@ -94,11 +94,11 @@ def distil(
             optimizer.step()
             optimizer.zero_grad()
             total += loss.item()
-        scores = _tuning_scores(runnable(network, tokenizer), sets)
+        scores = _tuning_scores(_runnable(network, tokenizer), sets)
         log.info(f"epoch {epoch + 1}/{recipe.epochs}: loss {total / len(batches):.3f}; {scores}")
     add_cues(network, tokenizer, [example for one in sets for example in one.train])
     tuning = [example for one in sets for example in one.tuning]
-    network.pair.bias.data -= attachment_excess(runnable(network, tokenizer), tuning)
+    network.pair.bias.data -= attachment_excess(_runnable(network, tokenizer), tuning)
     return network, tokenizer
 
 
@@ -176,7 +176,7 @@ def _losses(logits: Logits, batch: list[Lesson], recipe: TaggerRecipe) -> Iterat
     yield 2 * (vectors * (vectors - logits.vectors)).sum()
 
 
-def runnable(network: TaggerNetwork, tokenizer: Tokenizer) -> Tagger:
+def _runnable(network: TaggerNetwork, tokenizer: Tokenizer) -> Tagger:
     with tempfile.TemporaryDirectory() as folder:
         network.save(Path(folder), tokenizer)
         return Tagger(Path(folder))
