@@ -65,8 +65,10 @@ def time_replay(workload: Workload, out: Path, cores: int = 1) -> Timing:
 
 
 def _replay(paths: str, out: str, cores: str) -> None:
-    from tickertide.operators import crowd, opinions, signals
-    from tickertide.operators.baselines import Baselines
+    from tickertide.operators.market import signals
+    from tickertide.operators.market.crowd import sentiment as crowd
+    from tickertide.operators.market.crowd.z_scores import Baselines
+    from tickertide.operators.market.opinions import pool as opinions
     from tickertide.streams import replay_files
     from tickertide.streams.engine import load_models, warm_up
 

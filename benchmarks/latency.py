@@ -24,10 +24,10 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from benchmarks.engine import arguments, local_kafka, on_the_last_core
 from benchmarks.workloads import Workload, distinct_tweets, hardware
 from tests.workers import Worker
-from tickertide.operators.mentions import MentionFinder
+from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.operators.trading_days import HOUR, calendar, to_date, to_datetime
 from tickertide.settings import Cluster
-from tickertide.streams.invented import invented_days
+from tickertide.streams.invented.market import invented_days
 from tickertide.streams.kafka.connection import extent, reading
 from tickertide.streams.kafka.control import controlling
 from tickertide.streams.kafka.sender import sending

@@ -16,7 +16,7 @@ from benchmarks.workloads import Workload, hardware, read, written
 from tests.workers import Worker
 from tickertide.streams.files.history import Record
 from tickertide.streams.files.inputs import Inputs
-from tickertide.streams.invented import invented_days, write_invented
+from tickertide.streams.invented.market import invented_days, write_invented
 
 STOCKS, DAYS, TWEETS_A_DAY = 5000, 120, 3000
 

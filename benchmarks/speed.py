@@ -29,12 +29,12 @@ from benchmarks.engine import (
 from benchmarks.workloads import Workload, distinct_tweets, hardware
 from tests.comparing import agree, assert_same_closes, by_id, read_lines
 from tests.workers import read_topic, tickertide
-from tickertide.operators.annotator import Annotator
-from tickertide.operators.market import Market
+from tickertide.operators.annotate.annotator import Annotator
+from tickertide.operators.market.market import Market
 from tickertide.operators.trading_days import HOUR, calendar, to_datetime, to_day
 from tickertide.settings import Cluster, EngineSettings
 from tickertide.streams.engine import ONE_PARTITION_EACH, Numbering, load_models, marks, warm_up
-from tickertide.streams.invented import invented_days
+from tickertide.streams.invented.market import invented_days
 from tickertide.streams.runtime import limit_threads, spare_the_collector
 from tickertide.streams.worker.journal import JOURNAL, journal_records
 

@@ -26,9 +26,9 @@ from tokenizers import Tokenizer
 
 from benchmarks.workloads import hardware
 from tickertide.models.folder import open_model
-from tickertide.operators.mentions import MentionFinder
-from tickertide.operators.tagging import Tagging
-from tickertide.training.unlabelled import read_records
+from tickertide.operators.annotate.mentions import MentionFinder
+from tickertide.operators.annotate.tagging import Tagging
+from tickertide.training.tagger.unlabelled import read_records
 
 PEER = "Xenova/all-MiniLM-L6-v2"
 TARGET = 10

@@ -1,8 +1,10 @@
 import os
 import shutil
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import Phase, settings
 
@@ -37,7 +39,7 @@ def models():
 @pytest.fixture(scope="session")
 def invented(tmp_path_factory):
     """Files of a small invented market, long enough for p_up and z-scores."""
-    from tickertide.streams.invented import invented_days, write_invented
+    from tickertide.streams.invented.market import invented_days, write_invented
 
     return write_invented(invented_days(1, days=50, tweets=60), tmp_path_factory.mktemp("invented"))
 
@@ -72,3 +74,22 @@ def broker(java, tmp_path_factory):
 def cluster(broker):
     """The shared broker, with topics of the test's own."""
     return Cluster(broker, prefix=f"t{uuid.uuid4().hex[:8]}.", partitions=2)
+
+
+@pytest.fixture
+def history_of(tmp_path_factory):
+    """Opens `tests.markets` records as a history."""
+    from tickertide.streams.files.history import open_history
+    from tickertide.streams.files.inputs import Inputs
+
+    @contextmanager
+    def opened(records):
+        folder, paths = tmp_path_factory.mktemp("history"), {}
+        for source in {source for source, _ in records}:
+            paths[source] = [folder / f"{source}.jsonl"]
+            lines = [record for its_source, record in records if its_source == source]
+            paths[source][0].write_bytes(msgspec.json.Encoder().encode_lines(lines))
+        with open_history(Inputs(**paths), lambda *_: None) as history:
+            yield history
+
+    return opened

@@ -8,8 +8,8 @@ from datetime import date, datetime
 
 import msgspec
 
-from tickertide.operators.annotator import Annotator, Incoming
-from tickertide.operators.market import Market
+from tickertide.operators.annotate.annotator import Annotator, Incoming
+from tickertide.operators.market.market import Market
 from tickertide.operators.trading_days import calendar, to_date, to_day, to_micros
 from tickertide.records import SOURCES
 

@@ -19,15 +19,15 @@ import torch
 from quixstreams import Application
 from quixstreams.sinks import BatchingSink, SinkBatch
 
-from tickertide.models import embedder
-from tickertide.models.posts import CATEGORIES, Attachments, Post, Sentiments
-from tickertide.models.tagger import PIECES_FILE, VECTOR_SIZE, Reading
-from tickertide.models.tagger_layout import lay_out
-from tickertide.models.tagger_network import TaggerNetwork
-from tickertide.models.tagger_tokens import Tokenizer, Tokens
-from tickertide.operators import tagging
-from tickertide.operators.annotator import Annotator, Incoming
-from tickertide.operators.market import Market
+from tickertide.models.slot import embedder
+from tickertide.models.tagger.layout import lay_out
+from tickertide.models.tagger.network import TaggerNetwork
+from tickertide.models.tagger.passages import CATEGORIES, Attachments, Passage, Sentiments
+from tickertide.models.tagger.tagger import PIECES_FILE, VECTOR_SIZE, Reading
+from tickertide.models.tagger.tokens import TaggerTokenizer, TaggerTokens
+from tickertide.operators.annotate import tagging
+from tickertide.operators.annotate.annotator import Annotator, Incoming
+from tickertide.operators.market.market import Market
 from tickertide.records import SOURCES
 from tickertide.settings import Cluster, EngineSettings
 from tickertide.streams.engine import load_models, warm_up
@@ -66,11 +66,11 @@ class StockLstm:
 
 class StockTagger:
     def __init__(self, folder: Path, device: str) -> None:
-        self._tokenizer = Tokenizer((folder / PIECES_FILE).read_bytes())
+        self._tokenizer = TaggerTokenizer((folder / PIECES_FILE).read_bytes())
         self._network = TaggerNetwork.load(folder).eval()
 
     @torch.inference_mode()
-    def read(self, posts: Sequence[Post]) -> Reading:
+    def read(self, posts: Sequence[Passage]) -> Reading:
         tokens, kinds = self._tokenizer(posts), self._tokenizer.kinds
         _, stocks, figures, mentions, pairs = lay_out(tokens, kinds).starts.T
         each = np.arange(len(posts) + 1)
@@ -81,7 +81,7 @@ class StockTagger:
         outputs = [np.empty((one[-1], *width), np.float32) for one, width in zip(starts, widths, strict=True)]
         for some, places in alike(tokens.offsets):
             ids = tokens.ids[places]
-            batch = Tokens(
+            batch = TaggerTokens(
                 ids.ravel(), each[: len(some) + 1] * ids.shape[1], tokens.owners[rows_of(stocks, some)]
             )
             said = self._network(torch.from_numpy(ids), lay_out(batch, kinds))

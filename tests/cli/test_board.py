@@ -9,7 +9,7 @@ from rich.console import Console
 
 from tickertide.cli.board import drawn, plain_opinions, plain_stocks, sparkline
 from tickertide.records import Level, Levels, Opinion, Signal
-from tickertide.streams.board import Board
+from tickertide.streams.board.board import Board
 from tickertide.streams.engine import Engine
 
 NOON = datetime(2025, 3, 4, 17, tzinfo=UTC)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.workers import COMMAND, tickertide
 from tickertide.errors import InputError
-from tickertide.streams.watchlist import read_watchlist
+from tickertide.streams.files.watchlist import read_watchlist
 
 POST = {"id": "1", "time": "2025-03-04T15:00:02Z", "text": "$ACME to 48"}
 

@@ -12,12 +12,12 @@ import transformers
 from tickertide.cli.text_models import evaluate_tagger, train_numerals, train_sentiment, train_tagger
 from tickertide.errors import InputError, ModelError
 from tickertide.models.folder import open_model
-from tickertide.models.teachers import WINDOW, NumeralTeacher, SentimentTeacher, Settings
-from tickertide.operators.mentions import MentionFinder
-from tickertide.operators.tagging import Tagging
-from tickertide.training import numerals, sentiment, teaching
-from tickertide.training.fine_tuning import Schedule
-from tickertide.training.own_labels import with_cashtags
+from tickertide.models.tagger.teachers import WINDOW, NumeralTeacher, SentimentTeacher, Settings
+from tickertide.operators.annotate.mentions import MentionFinder
+from tickertide.operators.annotate.tagging import Tagging
+from tickertide.training.tagger import numerals, sentiment, teacher_answers
+from tickertide.training.tagger.fine_tuning import Schedule
+from tickertide.training.tagger.own_labels import with_cashtags
 
 MOODS = {"soars": "positive", "reports": "neutral", "sinks": "negative"}
 FILLERS = [first + second for first in "bcdfghjk" for second in ("a", "e", "i", "o", "u", "y")]
@@ -104,7 +104,7 @@ def test_distillation_learns_and_a_rerun_asks_no_teacher(full, work, monkeypatch
     assert not open_model(work / "fast").parts & {"sentiment", "numerals"}
     assert [tag(work / "fast", f"$B {word} ba").sentiment for word in MOODS] == list(MOODS.values())
     for teacher in ("SentimentTeacher", "NumeralTeacher", "SentenceEncoder"):
-        monkeypatch.setattr(teaching, teacher, None)
+        monkeypatch.setattr(teacher_answers, teacher, None)
     distil(epochs=1)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tickertide.models.posts import CATEGORIES
+from tickertide.models.tagger.passages import CATEGORIES
 
 ROOT = Path(__file__).parents[2]
 PROMETHEUS = ROOT / "infra/prometheus"

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from tickertide.operators.market_state import MarketState
+from tickertide.operators.market.state import MarketState
 from tickertide.operators.trading_days import to_micros
 from tickertide.streams.worker.metrics import Metrics, is_open
 

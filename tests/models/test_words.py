@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from tickertide.models import words
-from tickertide.models.words import Marks, Words
+from tickertide.models.words import Substitutions, Words
 
 LINK, LINE_FEED, MARK = 1, 2, 3
-NO_MARKS = Marks(*np.zeros((4, 0), np.int64))
+NO_MARKS = Substitutions(*np.zeros((4, 0), np.int64))
 
 
 def letters(some):
@@ -51,7 +51,7 @@ def test_words_are_those_of_split_however_full_the_table(monkeypatch, slots):
 
 
 def test_a_mark_cuts_a_word_and_may_be_empty():
-    marks = Marks(*np.array([[0, 1, 1], [1, 0, 2], [3, 0, 3], [MARK] * 3]))
+    marks = Substitutions(*np.array([[0, 1, 1], [1, 0, 2], [3, 0, 3], [MARK] * 3]))
     tokens, offsets, places = Words(letters, None, LINE_FEED)(["a$Xb\nhttp://c", "d 5"], marks)
     assert tokens.tolist() == [97, MARK, 98, LINE_FEED, MARK, 100, MARK]
     assert (offsets.tolist(), places.tolist()) == ([0, 4, 7], [1, 4, 6])

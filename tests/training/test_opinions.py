@@ -5,11 +5,11 @@ import pytest
 
 from tests.markets import bar, records_of, tweet
 from tickertide.errors import InputError
+from tickertide.evaluation.studies.opinions import evaluate_opinions, excursions
 from tickertide.models.folder import open_model
 from tickertide.settings import EngineSettings
-from tickertide.streams.invented import invented_days
+from tickertide.streams.invented.market import invented_days
 from tickertide.training import opinions
-from tickertide.training.opinion_scores import evaluate_opinions, excursions
 
 SETTINGS = EngineSettings(device="cpu")
 

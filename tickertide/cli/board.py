@@ -11,7 +11,7 @@ from rich.text import Text
 
 from tickertide.cli.printable import printable
 from tickertide.records import Opinion, Signal
-from tickertide.streams.board import Board, Ranking
+from tickertide.streams.board.board import Board, Ranking
 
 _EXCHANGE_TIME = ZoneInfo("America/New_York")
 _BLOCKS = "▁▂▃▄▅▆▇"  # a full one would touch the row above

@@ -31,7 +31,7 @@ def demo(
     Example: tickertide demo
     """
     if save:
-        from tickertide.streams.invented import invented_days, write_invented
+        from tickertide.streams.invented.market import invented_days, write_invented
 
         paths = write_invented(invented_days(seed, days=250), save)
         print("Wrote a year of an invented market. Try:")
@@ -62,8 +62,8 @@ def feed_invented(
     from contextlib import nullcontext
 
     from tickertide.cli.screen import until_stopped
-    from tickertide.streams import invented_feed
     from tickertide.streams.feeds.metrics import FeedMetrics
+    from tickertide.streams.invented import feed as invented_feed
 
     metrics = FeedMetrics("invented")
     with metrics.served(metrics_host, metrics_port) if metrics_port else nullcontext():

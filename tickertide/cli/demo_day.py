@@ -19,13 +19,13 @@ from tickertide.errors import TickertideError
 from tickertide.operators.trading_days import MINUTE, to_day
 from tickertide.records import SOURCES, Opinion, Signal
 from tickertide.settings import Cluster
-from tickertide.streams.board import INVENTED_PREFIX, Board, Ranking
-from tickertide.streams.invented import invented_days
+from tickertide.streams.board.board import INVENTED_PREFIX, Board, Ranking
+from tickertide.streams.board.watching import watching
+from tickertide.streams.invented.intraday import PAST_DAYS, events, steps
+from tickertide.streams.invented.market import invented_days
 from tickertide.streams.kafka.control import controlling
 from tickertide.streams.kafka.local import free_port, running_broker
 from tickertide.streams.kafka.sender import sending
-from tickertide.streams.unfolding import PAST_DAYS, events, steps
-from tickertide.streams.watching import watching
 
 _TWEETS_A_DAY = 200
 

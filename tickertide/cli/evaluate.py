@@ -13,8 +13,8 @@ from tickertide.cli.train import reading_history
 from tickertide.errors import InputError
 
 if TYPE_CHECKING:
-    from tickertide.training.report import Report
-    from tickertide.training.signal_study import Terms
+    from tickertide.evaluation.report import Report
+    from tickertide.evaluation.studies.signals import Terms
 
 
 def _writable(path: Path | None) -> Path | None:
@@ -54,7 +54,7 @@ def direction(
 
     Example: tickertide evaluate direction --model my-model --tweets tweets.jsonl --bars prices/ --report r.html
     """
-    from tickertide.training.direction_study import evaluate_direction
+    from tickertide.evaluation.studies.direction import evaluate_direction
 
     with showing_progress() as progress, reading_history(inputs, engine.threads, progress) as history:
         terms = _terms(test_from, test_until, cost_bp)
@@ -74,7 +74,7 @@ def signals(
 
     Example: tickertide evaluate signals results/signals.jsonl --bars prices/
     """
-    from tickertide.training.signal_study import evaluate_signals
+    from tickertide.evaluation.studies.signals import evaluate_signals
 
     if not inputs.bars:
         raise InputError("give the --bars to score the signals against")
@@ -88,9 +88,9 @@ def opinions(inputs: InputOptions, engine: EngineOptions, report: Page = None, s
 
     Example: tickertide evaluate opinions --tweets tweets.jsonl --bars prices/
     """
+    from tickertide.evaluation.report import Report
+    from tickertide.evaluation.studies.opinions import evaluate_opinions
     from tickertide.streams.engine import load_models
-    from tickertide.training.opinion_scores import evaluate_opinions
-    from tickertide.training.report import Report
 
     models = load_models(engine)
     with showing_progress() as progress, reading_history(inputs, engine.threads, progress) as history:
@@ -99,7 +99,7 @@ def opinions(inputs: InputOptions, engine: EngineOptions, report: Page = None, s
 
 
 def _terms(first: datetime | None, last: datetime | None, cost_bp: float) -> "Terms":
-    from tickertide.training.signal_study import Terms
+    from tickertide.evaluation.studies.signals import Terms
 
     return Terms(first and first.date(), last and last.date(), cost_bp / 1e4)
 

@@ -144,7 +144,7 @@ def rss(
     """
     from tickertide.streams.feeds.rss import Rss
     from tickertide.streams.feeds.running import checked_url, run_feed
-    from tickertide.streams.names import read_names
+    from tickertide.streams.files.names import read_names
 
     urls, watchlist = [checked_url("--url", one, "https") for one in url], watchlist_of(symbols)
     aliases = read_names(names) if names else {}

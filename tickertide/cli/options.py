@@ -31,7 +31,7 @@ Names = Annotated[Path | None, Option(metavar="FILE", help="Company names and al
 
 
 def watchlist_of(symbols: str | None) -> frozenset[str] | None:
-    from tickertide.streams.watchlist import read_watchlist
+    from tickertide.streams.files.watchlist import read_watchlist
 
     return None if symbols is None else read_watchlist(symbols)
 
@@ -45,7 +45,7 @@ def _engine(
         int | None, Option(min=1, help="CPU cores to use.", show_default="up to 8 for replay, else 1")
     ] = None,
 ) -> EngineSettings:
-    from tickertide.streams.names import read_names
+    from tickertide.streams.files.names import read_names
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
     companies = read_names(names) if names else {}

@@ -14,7 +14,7 @@ from rich.console import Console, Group
 from rich.live import Live
 
 from tickertide.cli.board import drawn, plain_heading, plain_opinions, plain_stocks
-from tickertide.streams.board import Board, Ranking
+from tickertide.streams.board.board import Board, Ranking
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _RANKINGS: dict[str, Ranking] = {"b": "buzz", "s": "sentiment", "p": "p_up"}

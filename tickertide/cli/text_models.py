@@ -63,8 +63,8 @@ def train_sentiment(
 
     tickertide train sentiment --data phrasebank=FinancialPhraseBank --data mine.csv --out full
     """
-    from tickertide.training import sentiment
-    from tickertide.training.labelled_sets import load_sets
+    from tickertide.training.tagger import sentiment
+    from tickertide.training.tagger.labelled_sets import load_sets
 
     base = _base(model, out)
     review = review or Path(f"{out.resolve()}-review.csv")
@@ -113,8 +113,8 @@ def train_numerals(
 
     tickertide train numerals --data finnum2=FinNum-2 --data finnum1=FinNum-1 --out full
     """
-    from tickertide.training import numerals
-    from tickertide.training.labelled_sets import load_sets
+    from tickertide.training.tagger import numerals
+    from tickertide.training.tagger.labelled_sets import load_sets
 
     base = _base(model, out)
     sets = load_sets(data)
@@ -164,15 +164,15 @@ def train_tagger(
 
     tickertide train tagger --model full --data mine.csv --tweets tweets.jsonl --out fast
     """
-    from tickertide.models.tagger import Tagger
-    from tickertide.operators.mentions import MentionFinder
-    from tickertide.streams.names import read_names
-    from tickertide.training.curriculum import Amounts, gather
-    from tickertide.training.distillation import TaggerRecipe, distil
-    from tickertide.training.labelled_sets import load_sets
+    from tickertide.models.tagger.tagger import Tagger
+    from tickertide.operators.annotate.mentions import MentionFinder
+    from tickertide.streams.files.names import read_names
     from tickertide.training.opinions import write_groups
-    from tickertide.training.teaching import Answers
-    from tickertide.training.unlabelled import fresh_posts, read_posts
+    from tickertide.training.tagger.distillation import TaggerRecipe, distil
+    from tickertide.training.tagger.labelled_sets import load_sets
+    from tickertide.training.tagger.mix import Amounts, gather
+    from tickertide.training.tagger.teacher_answers import Answers
+    from tickertide.training.tagger.unlabelled import fresh_posts, read_posts
 
     teachers = _base(model, out)
     if (out / MANIFEST).exists() and open_model(out).parts & _TEACHERS:
@@ -185,13 +185,13 @@ def train_tagger(
     store = Answers(answers, recipe.device)
     tweet_posts = fresh_posts(read_posts(tweets or (), "tweets", finder), sets)
     news_posts = fresh_posts(read_posts(news or (), "news", finder), sets)
-    curriculum = gather(sets, tweet_posts, news_posts, teachers, store, amounts, encoder, adapt=adapt)
-    network, tokenizer = distil(curriculum, sets, teachers, store, recipe)
+    mix = gather(sets, tweet_posts, news_posts, teachers, store, amounts, encoder, adapt=adapt)
+    network, tokenizer = distil(mix, sets, teachers, store, recipe)
     with writing_part(out, "tagger", replace(teachers, parts=teachers.parts - _TEACHERS)) as folder:
         network.save(folder, tokenizer)
     # The opinions' groups lie among the sentence vectors, which have moved.
     written = open_model(out)
-    vectors = Tagger(written.part("tagger")).read(curriculum.opinions()).vectors
+    vectors = Tagger(written.part("tagger")).read(mix.opinions()).vectors
     write_groups(vectors, out, written, seed, lambda *_: None)
     echo(f"Wrote {out}.")
 
@@ -210,10 +210,10 @@ def evaluate_tagger(
 
     tickertide evaluate tagger --data sentfin=SEntFiN --data mine.csv
     """
-    from tickertide.operators.mentions import MentionFinder
-    from tickertide.training.labelled_sets import load_sets
-    from tickertide.training.tagger_report import score_lines, vector_lines
-    from tickertide.training.unlabelled import fresh_posts, read_posts
+    from tickertide.evaluation.studies.tagger import score_lines, vector_lines
+    from tickertide.operators.annotate.mentions import MentionFinder
+    from tickertide.training.tagger.labelled_sets import load_sets
+    from tickertide.training.tagger.unlabelled import fresh_posts, read_posts
 
     folder, sets, chosen = open_model(model), load_sets(data), _device(device, threads)
     for line in score_lines(folder, sets, chosen):

@@ -49,7 +49,7 @@ def train_slot(
 
     Example: tickertide train slot --tweets tweets.jsonl --bars prices/ --until 2024-12-31 --out my-model
     """
-    from tickertide.training.slot import train_slot as recipe
+    from tickertide.training.slot.recipe import train_slot as recipe
 
     _train(recipe, _chosen(inputs, cluster, topics), ("tweets", "bars"), engine, out, until, seed)
 

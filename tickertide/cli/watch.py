@@ -21,8 +21,8 @@ def watch(
     from contextlib import aclosing
 
     from tickertide.cli.screen import on_terminal, showing, until_stopped
-    from tickertide.streams.board import INVENTED_PREFIX, Board
-    from tickertide.streams.watching import watching
+    from tickertide.streams.board.board import INVENTED_PREFIX, Board
+    from tickertide.streams.board.watching import watching
 
     invented = cluster.prefix.startswith(INVENTED_PREFIX)
     board = Board("INVENTED MARKET" if invented else cluster.topic("signals"))

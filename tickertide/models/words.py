@@ -16,7 +16,7 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _NONE = -1
 
 
-class Marks(NamedTuple):
+class Substitutions(NamedTuple):
     """Characters `starts:ends` of each of `texts` read as one of `tokens`. In order, and without overlap."""
 
     texts: np.ndarray
@@ -44,7 +44,9 @@ class Words:
         self._seed = np.uint64(secrets.randbits(64))
         self._forget(_SLOTS)
 
-    def __call__(self, texts: Sequence[str], marks: Marks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def __call__(
+        self, texts: Sequence[str], marks: Substitutions
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The tokens (int32), each text's offset in them and their end, and each mark's place."""
         joined = "".join(texts)
         characters = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
@@ -79,7 +81,12 @@ class Words:
 
 @njit(cache=True)
 def _split(
-    characters: np.ndarray, lengths: np.ndarray, marks: Marks, seed: np.uint64, link: int, line_feed: int
+    characters: np.ndarray,
+    lengths: np.ndarray,
+    marks: Substitutions,
+    seed: np.uint64,
+    link: int,
+    line_feed: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each word's hash and (start, end), or 0 and (token, 0); then the words that end texts, and the marks'."""
     room = len(characters) + len(marks.texts)

@@ -5,9 +5,9 @@ from enum import IntEnum
 import numpy as np
 from msgspec import Struct
 
-from tickertide.models.tagger import VECTOR_SIZE
+from tickertide.models.tagger.tagger import VECTOR_SIZE
+from tickertide.operators.annotate.fingerprints import KEYS
 from tickertide.operators.decoding import Quote
-from tickertide.operators.fingerprints import KEYS
 
 LEVELS = ("target", "stop", "lower", "upper")  # the last two: the lowest and highest support or resistance
 

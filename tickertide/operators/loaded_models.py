@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from tickertide.models.embedder import Embedder
 from tickertide.models.folder import ModelFolder
-from tickertide.models.groups import Grouper
-from tickertide.models.predictor import Predictor
-from tickertide.operators.tagging import Tagging
+from tickertide.models.opinions import Grouper
+from tickertide.models.slot.embedder import Embedder
+from tickertide.models.slot.predictor import Predictor
+from tickertide.operators.annotate.tagging import Tagging
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ import msgspec
 
 from tickertide.errors import InputError
 from tickertide.models.folder import open_model
-from tickertide.operators.annotator import Annotator, Incoming
-from tickertide.operators.baselines import DAYS
+from tickertide.operators.annotate.annotator import Annotator, Incoming
 from tickertide.operators.loaded_models import Models
-from tickertide.operators.market import Market
+from tickertide.operators.market.crowd.z_scores import DAYS
+from tickertide.operators.market.market import Market
 from tickertide.operators.trading_days import calendar, to_date, to_day
 from tickertide.records import SOURCES, Annotation, Opinion, Reject, Signal, Source, canonical_symbol, reject
 from tickertide.settings import EngineSettings

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from msgspec import json, msgpack
 
 from tickertide.errors import RecordError
-from tickertide.operators.annotator import Annotator, Incoming, Timer
+from tickertide.operators.annotate.annotator import Annotator, Incoming, Timer
 from tickertide.operators.batch import Batch
 from tickertide.operators.loaded_models import Models
-from tickertide.operators.market import Closed, Market
+from tickertide.operators.market.market import Closed, Market
 from tickertide.operators.trading_days import SECOND, calendar, to_date
 from tickertide.records import reject
 from tickertide.settings import EngineSettings

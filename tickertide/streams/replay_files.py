@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from tickertide.errors import InputError
-from tickertide.operators.annotator import Timer
-from tickertide.operators.market import Closed
+from tickertide.operators.annotate.annotator import Timer
+from tickertide.operators.market.market import Closed
 from tickertide.operators.trading_days import to_date
 from tickertide.settings import EngineSettings
 from tickertide.streams.engine import load_models

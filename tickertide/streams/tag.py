@@ -11,10 +11,10 @@ from typing import Any
 from tickertide import limits
 from tickertide.errors import RecordError
 from tickertide.models.folder import open_model
-from tickertide.operators.annotation import annotate
+from tickertide.operators.annotate.annotation import annotate
+from tickertide.operators.annotate.mentions import MentionFinder
+from tickertide.operators.annotate.tagging import Tagging
 from tickertide.operators.decoding import Post, decode
-from tickertide.operators.mentions import MentionFinder
-from tickertide.operators.tagging import Tagging
 from tickertide.records import Annotation, Reject, Source, reject
 from tickertide.settings import EngineSettings
 from tickertide.streams.files.documents import Document

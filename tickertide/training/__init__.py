@@ -1,1 +1,1 @@
-"""Training recipes and evaluation."""
+"""Training recipes."""

@@ -14,12 +14,12 @@ from torch import Tensor, nn
 
 from tickertide.errors import InputError
 from tickertide.models.folder import ModelFolder, check_destination, open_model, writing_part
-from tickertide.models.groups import GROUPS, WEIGHTS, Grouper
-from tickertide.models.tagger import VECTOR_SIZE
-from tickertide.operators.annotation import annotate
+from tickertide.models.opinions import GROUPS, WEIGHTS, Grouper
+from tickertide.models.tagger.tagger import VECTOR_SIZE
+from tickertide.operators.annotate.annotation import annotate
+from tickertide.operators.annotate.mentions import MentionFinder
+from tickertide.operators.annotate.tagging import Tagging
 from tickertide.operators.decoding import Post, decode
-from tickertide.operators.mentions import MentionFinder
-from tickertide.operators.tagging import Tagging
 from tickertide.operators.trading_days import to_day
 from tickertide.records import Annotation
 from tickertide.settings import EngineSettings

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from msgspec import Struct, json
 
-from tickertide.operators.mentions import MentionFinder
+from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.operators.trading_days import HOUR, SECOND, to_datetime, to_micros
 from tickertide.records import Tweet
 from tickertide.streams.feeds.link import Dropped, FeedError, Link, Refused, frames, reading_ahead

@@ -14,7 +14,7 @@ from msgspec import Struct, json
 from yarl import URL
 
 from tickertide import limits
-from tickertide.operators.mentions import MentionFinder
+from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.operators.trading_days import SECOND, to_datetime
 from tickertide.records import News
 from tickertide.streams.feeds.link import (

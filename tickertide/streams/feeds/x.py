@@ -9,7 +9,7 @@ import aiohttp
 from msgspec import Raw, Struct, json
 
 from tickertide.errors import RecordError
-from tickertide.operators.mentions import MentionFinder
+from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.operators.trading_days import MINUTE, SECOND, calendar
 from tickertide.records import Tweet
 from tickertide.streams.feeds import x_rules

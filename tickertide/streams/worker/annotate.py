@@ -7,7 +7,7 @@ from itertools import groupby
 from aiokafka import ConsumerRecord, TopicPartition
 
 from tickertide.errors import BrokerError
-from tickertide.operators.annotator import Annotator, Incoming
+from tickertide.operators.annotate.annotator import Annotator, Incoming
 from tickertide.operators.batch import Batch, RowKind
 from tickertide.records import SOURCES, reject
 from tickertide.streams.slicing import light_runs

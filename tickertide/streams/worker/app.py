@@ -18,7 +18,7 @@ from aiokafka.errors import InconsistentGroupProtocolError, KafkaError
 from xxhash import xxh3_64_hexdigest
 
 from tickertide.errors import BrokerError, StateError
-from tickertide.operators.annotator import Annotator
+from tickertide.operators.annotate.annotator import Annotator
 from tickertide.records import SOURCES, Signal
 from tickertide.settings import Cluster, EngineSettings
 from tickertide.streams.engine import load_models, warm_up
@@ -31,7 +31,7 @@ from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.fetches import SESSION_SECONDS, Fetch, Group, fetching_app
 from tickertide.streams.worker.metrics import Metrics
 from tickertide.streams.worker.owner import Owner
-from tickertide.streams.worker.reigns import choose_reign
+from tickertide.streams.worker.rollout import choose_reign
 from tickertide.streams.worker.web import serving
 
 log = logging.getLogger(__name__)

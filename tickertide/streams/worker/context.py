@@ -10,7 +10,7 @@ from tickertide.settings import Cluster
 from tickertide.streams.kafka.control import Control
 from tickertide.streams.kafka.sender import Sender
 from tickertide.streams.worker.metrics import Metrics
-from tickertide.streams.worker.reigns import Term, term
+from tickertide.streams.worker.rollout import Term, term
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from tickertide import limits
 from tickertide.errors import DamagedError, StateError
 from tickertide.operators.batch import Batch, RowKind
-from tickertide.operators.ledger import Gap
-from tickertide.operators.live_marks import LIVE_AFTER_CLOSE
-from tickertide.operators.market import Market
+from tickertide.operators.market.ledger import Gap
+from tickertide.operators.market.live_marks import LIVE_AFTER_CLOSE
+from tickertide.operators.market.market import Market
 from tickertide.records import SOURCES, Opinion, Reject, Signal
 from tickertide.streams.runtime import timed
 from tickertide.streams.worker.context import Context

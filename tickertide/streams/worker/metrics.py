@@ -13,9 +13,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from tickertide.operators.batch import RowKind
-from tickertide.operators.market_state import MarketState
+from tickertide.operators.market.crowd.traffic import POST_SOURCES
+from tickertide.operators.market.state import MarketState
 from tickertide.operators.trading_days import NO_DAY, SECOND, calendar
-from tickertide.operators.traffic import POST_SOURCES
 from tickertide.records import SOURCES, Reject, Signal
 
 STOCKS = 50  # that have gauges

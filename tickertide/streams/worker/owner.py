@@ -11,14 +11,14 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord
 from aiokafka.errors import OffsetOutOfRangeError
 
 from tickertide.errors import StateError
-from tickertide.operators.live_marks import due_mark
+from tickertide.operators.market.live_marks import due_mark
 from tickertide.operators.trading_days import NO_DAY, SECOND, to_date
 from tickertide.records import SOURCES
 from tickertide.streams.kafka.connection import fetch_fresh, patiently, reading
 from tickertide.streams.kafka.control import CLOSED, MARKED, OWNER, PUBLISHING
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.folding import Folding
-from tickertide.streams.worker.reigns import register
+from tickertide.streams.worker.rollout import register
 from tickertide.streams.worker.snapshots import SNAPSHOT, Snapshot, Snapshots
 from tickertide.streams.worker.succession import Succession
 

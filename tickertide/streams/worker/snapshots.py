@@ -12,7 +12,7 @@ from xxhash import xxh3_128_hexdigest
 
 from tickertide.errors import DamagedError, StateError
 from tickertide.operators.codec import Codec
-from tickertide.operators.market_state import MarketState
+from tickertide.operators.market.state import MarketState
 from tickertide.records import Signal
 from tickertide.settings import Cluster
 from tickertide.streams.kafka.connection import administering, patiently, reading

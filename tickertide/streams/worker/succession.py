@@ -3,11 +3,11 @@
 import logging
 import time
 
-from tickertide.operators.market_state import MarketState
+from tickertide.operators.market.state import MarketState
 from tickertide.operators.trading_days import calendar, to_day
 from tickertide.records import SOURCES
 from tickertide.streams.worker.context import Context
-from tickertide.streams.worker.reigns import begin
+from tickertide.streams.worker.rollout import begin
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""What prices did next, figures with intervals, and the report that shows them."""

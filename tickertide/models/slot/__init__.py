@@ -1,0 +1,1 @@
+"""SLOT's tweet embedder and its predictor."""

@@ -1,0 +1,1 @@
+"""The stateless stage: what each post says, and about which stocks."""

@@ -1,0 +1,219 @@
+"""The stateless stage: raw input records in; annotations, rejects and one batch for the market out."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from xxhash import xxh3_64_intdigest
+
+from tickertide.errors import RecordError
+from tickertide.models.spans import Span
+from tickertide.operators.annotate.annotation import annotate
+from tickertide.operators.annotate.fingerprints import fingerprints
+from tickertide.operators.annotate.mentions import MentionFinder
+from tickertide.operators.batch import CANDIDATE, MENTION, ROW, Batch, RowKind
+from tickertide.operators.decoding import Post, Quote, decode
+from tickertide.operators.loaded_models import Models
+from tickertide.operators.market.crowd.levels import NO_LEVELS, named_levels
+from tickertide.operators.market.live_marks import LIVE_AFTER_CLOSE
+from tickertide.operators.market.opinions.pool import QUOTED_CHARACTERS, qualities
+from tickertide.operators.trading_days import calendar, to_day
+from tickertide.records import SOURCES, Annotation, Mention, Source
+
+Timer = Callable[[str], AbstractContextManager[object]]
+_Copies = dict[tuple[Post, int], list[int]]  # the rows of each post in each partition
+_SOURCE_NUMBERS = {source: number for number, source in enumerate(SOURCES)}
+
+
+class Incoming(Struct, array_like=True, gc=False):
+    source: Source
+    partition: int
+    offset: int
+    received: int
+    value: bytes
+
+
+_PLAIN = Incoming("tweets", 0, 0, 2 * 10**15, b'{"id":1,"time":"2020-01-02T15:00:00Z","text":"$A up 5%"}')
+
+
+class Prepared(NamedTuple):
+    batch: Batch
+    annotations: list[Annotation]
+    rejects: list[tuple[int, RecordError]]  # with their rows
+
+
+class _Named(Struct, gc=False):
+    """A watched stock in the post with this index."""
+
+    post: int
+    mention: Mention
+    breadth: int
+
+
+class Annotator:
+    """`timer` is entered with each step's name."""
+
+    def __init__(
+        self,
+        models: Models,
+        watchlist: frozenset[str] | None,
+        names: Mapping[str, Sequence[str]],
+        partitions: tuple[int, int, int],
+        timer: Timer = nullcontext,
+    ) -> None:
+        self._models = models
+        self._watchlist = watchlist
+        self._finder = MentionFinder(names)
+        self._partitions = partitions
+        self._timer = timer
+
+    def __call__(self, records: Sequence[Incoming]) -> Prepared:
+        try:
+            return self._prepare(records, {})
+        except MemoryError:
+            raise
+        except Exception:
+            # A record that trips a fault of ours must not stop the stream for good. But if a plain
+            # record fails too, the machine is at fault, and no record is to blame.
+            self._prepare([_PLAIN], {})
+            return self._prepare(records, dict(self._culprits(records, 0, len(records))))
+
+    def _culprits(
+        self, records: Sequence[Incoming], start: int, end: int
+    ) -> Iterator[tuple[int, RecordError]]:
+        try:
+            self._prepare(records[start:end], {})
+        except Exception as error:
+            if end - start == 1:
+                yield start, RecordError(f"tickertide failed on this record, please report it: {error!r}")
+            else:
+                yield from self._culprits(records, start, (start + end) // 2)
+                yield from self._culprits(records, (start + end) // 2, end)
+
+    def _prepare(self, records: Sequence[Incoming], culprits: dict[int, RecordError]) -> Prepared:
+        with self._timer("decode"):
+            rows, copies, quotes, rejects = self._decode(records, culprits)
+        posts, repeats = [post for post, _ in copies], list(copies.values())
+        post_rows = np.array([same[0] for same in repeats], np.int32)
+        with self._timer("tag"):
+            tagged, spans, vectors = annotate(posts, self._finder, self._models.tagging)
+        with self._timer("describe"):
+            annotations, named = [], []
+            for index, annotation in enumerate(tagged):
+                if isinstance(annotation, RecordError):
+                    rows["kind"][repeats[index]] = RowKind.REJECT
+                    rejects += [(row, annotation) for row in repeats[index]]
+                    continue
+                annotations.append(annotation)
+                for mention in annotation.mentions:
+                    if self._watchlist is None or mention.symbol in self._watchlist:
+                        named.append(_Named(index, mention, len(annotation.mentions)))
+            mentions, candidates, texts = self._describe(posts, rows[post_rows], post_rows, named, vectors)
+        with self._timer("embed"):
+            embeddings = self._embed(posts, spans, named)
+        symbols = [one.mention.symbol for one in named]
+        batch = Batch(
+            self._models.id, self._partitions, rows, mentions, symbols, embeddings, candidates, texts, quotes
+        )
+        return Prepared(batch, annotations, rejects)
+
+    def _decode(
+        self, records: Sequence[Incoming], culprits: dict[int, RecordError]
+    ) -> tuple[np.ndarray, _Copies, list[tuple[int, Quote]], list[tuple[int, RecordError]]]:
+        days = calendar()
+        rows, quotes, rejects = [], [], []
+        posts: _Copies = {}
+        for row, incoming in enumerate(records):
+            source, partition, received = incoming.source, incoming.partition, incoming.received
+            number, time, post_id = _SOURCE_NUMBERS[source], received, 0
+            try:
+                if row in culprits:
+                    raise culprits[row]
+                record = decode(source, incoming.value, received)
+                if isinstance(record, Post):
+                    kind, day, time = RowKind.POST, days.day_of(record.time), record.time
+                    post_id = xxh3_64_intdigest(record.id.encode(), number) or 1
+                    # An exact repeat needs only its row, by which the market will know it.
+                    posts.setdefault((record, partition), []).append(row)
+                elif isinstance(record, Quote):
+                    kind, day, time = RowKind.BAR, record.day, record.time
+                    if self._watchlist is None or record.symbol in self._watchlist:
+                        quotes.append((row, record))
+                else:
+                    kind, day = RowKind.MARK, days.before(to_day(record.mark) + 1)
+                live = kind == RowKind.MARK or received <= days.close(day) + LIVE_AFTER_CLOSE
+            except RecordError as error:
+                kind, day, live = RowKind.REJECT, 0, True
+                rejects.append((row, error))
+            rows.append((number, partition, incoming.offset, kind, live, day, time, received, post_id))
+        return np.array(rows, ROW), posts, quotes, rejects
+
+    def _describe(
+        self,
+        posts: list[Post],
+        rows: np.ndarray,
+        row_numbers: np.ndarray,
+        named: list[_Named],
+        vectors: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, list[tuple[str, str]]]:
+        """The mentions, and the candidates for opinions with their texts."""
+        of = np.array([one.post for one in named], np.int64)
+        prints, ids = fingerprints([post.text for post in posts])[of], rows["id"][of]
+        authors = np.array(
+            [xxh3_64_intdigest(one.author.encode()) if one.author else 0 for one in posts], "u8"
+        )[of]
+        mentions = np.zeros(len(named), MENTION)
+        mentions["row"] = row_numbers[of]
+        mentions["rank"] = ids ^ np.array(
+            [xxh3_64_intdigest(one.mention.symbol.encode()) for one in named], "u8"
+        )
+        voices = mentions["voice"]
+        voices["time"] = rows["time"][of]
+        voices["author"] = np.where(authors != 0, authors, ids)  # a post with no author speaks for itself
+        voices["is_signed"] = authors != 0
+        voices["is_news"] = rows["source"][of] == _SOURCE_NUMBERS["news"]
+        voices["is_retweet"] = prints["retweet"]
+        voices["keys"] = prints["keys"]
+        voices["share"] = [1 / one.breadth for one in named]
+        voices["sentiment"] = [
+            one.mention.probabilities.positive - one.mention.probabilities.negative for one in named
+        ]
+        voices["levels"] = NO_LEVELS
+        for index, one in enumerate(named):
+            if one.mention.numerals and (levels := named_levels(one.mention.numerals, posts[one.post].text)):
+                voices["levels"][index] = levels
+
+        chosen, quality = qualities(
+            voices, prints["words"], [one.mention for one in named], [posts[one.post].text for one in named]
+        )
+        candidates = np.zeros(len(chosen), CANDIDATE)
+        candidates["mention"], candidates["quality"] = chosen, quality
+        candidates["sketch"], candidates["vector"] = prints["sketch"][chosen], vectors[of[chosen]]
+        candidates["group"] = self._models.grouper(candidates["vector"])
+        texts = [(posts[post].id, posts[post].text[:QUOTED_CHARACTERS]) for post in of[chosen].tolist()]
+        return mentions, candidates, texts
+
+    def _embed(self, posts: list[Post], spans: list[list[Span]], named: list[_Named]) -> np.ndarray:
+        targets: dict[int, list[str]] = {}
+        for one in named:
+            if posts[one.post].source == "tweets":
+                targets.setdefault(one.post, []).append(one.mention.symbol)
+        texts = [posts[post].text for post in targets]
+        masked = [with_names(self._finder, posts[post].text, spans[post]) for post in targets]
+        return self._models.embedder.embed(texts, masked, list(targets.values()))
+
+
+def with_names(finder: MentionFinder, text: str, cashtags: list[Span]) -> list[Span]:
+    """A tweet's cashtags and its mentions of the same companies by name, which SLOT masks alike."""
+    if not finder.knows_names:
+        return cashtags
+    names = [span for symbol in {one.symbol for one in cashtags} for span in finder.name_spans(text, symbol)]
+    if not names:
+        return cashtags
+    spans = list(cashtags)
+    for name in sorted(names):
+        if all(name.end <= span.start or span.end <= name.start for span in spans):
+            spans.append(name)
+    return sorted(spans)

@@ -1,0 +1,1 @@
+"""The stateful stage: one deterministic machine that folds batches into signals."""

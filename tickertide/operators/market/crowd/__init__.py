@@ -1,0 +1,1 @@
+"""What a day's posts say about each stock, and how unusual that is."""

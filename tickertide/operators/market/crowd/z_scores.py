@@ -1,0 +1,104 @@
+"""Each stock's normal buzz and sentiment by time of day, and today's as z-scores against them."""
+
+from itertools import repeat
+
+import numpy as np
+from msgspec import Struct
+from numba import njit
+from xxhash import xxh3_64_intdigest
+
+from tickertide.operators.market.crowd.traffic import EDGES
+
+DAYS = 20
+_OLDEST = 90  # calendar days
+_FORGOTTEN_AFTER = 30  # calendar days with no signal
+_FEWEST_SENTIMENTS = 5
+# The least standard deviations, so that a stock that is never mentioned does not spike at its first post.
+_BUZZ_FLOOR, _SENTIMENT_FLOOR = 1.0, 0.1
+
+
+class _ClosedDay(Struct):
+    day: int
+    sources: list[str]
+    symbols: np.ndarray  # sorted hashes, and then the largest there can be
+    profile: np.ndarray  # [symbols + 1, 2, periods]; the last row is zeros
+
+
+class Baselines(Struct):
+    """A day is compared only with days that had the same sources alive, so a dead feed lowers no baseline."""
+
+    days: list[_ClosedDay] = []
+    followed: dict[str, tuple[int, int]] = {}  # a symbol's first and last day with a signal
+
+    def z_scores(
+        self, day: int, sources: list[str], symbols: list[str], profile: np.ndarray, passed: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Of buzz and sentiment so far, against the same `passed` share of each period. NaN until DAYS fill."""
+        past = [one for one in self.days if one.sources == sources and one.day >= day - _OLDEST]
+        if len(past) < DAYS or not sources:
+            return np.full(len(symbols), np.nan), np.full(len(symbols), np.nan)
+        known, profiles = tuple(one.symbols for one in past), tuple(one.profile for one in past)
+        hashes = _hashes(symbols)
+        buzz_z, sentiment_z = _z_scores(hashes, hashes.argsort(), profile.sum(2), known, profiles, passed)
+        newcomer = np.array(self._first_days(symbols, day), np.int64) > past[0].day
+        buzz_z[newcomer] = sentiment_z[newcomer] = np.nan
+        return buzz_z, sentiment_z
+
+    def close(self, day: int, sources: list[str], symbols: list[str], profile: np.ndarray) -> None:
+        self.followed.update(zip(symbols, zip(self._first_days(symbols, day), repeat(day)), strict=True))
+        if day % 7 == 0:
+            self.followed = {
+                one: days for one, days in self.followed.items() if day - days[1] <= _FORGOTTEN_AFTER
+            }
+        spoken = np.flatnonzero(profile[:, 0].any(1))
+        hashes = _hashes([symbols[index] for index in spoken.tolist()])
+        order = np.argsort(hashes)
+        rows = np.concatenate([profile[spoken[order]], np.zeros((1, 2, len(EDGES) - 1))], dtype=np.float32)
+        closed = _ClosedDay(day, sources, np.append(hashes[order], np.uint64(2**64 - 1)), rows)
+        alike = [one for one in self.days if one.sources == sources][1 - DAYS :]
+        others = [one for one in self.days if one.sources != sources and one.day >= day - _OLDEST]
+        self.days = [*others, *alike, closed]
+
+    def _first_days(self, symbols: list[str], day: int) -> list[int]:
+        spans = map(self.followed.get, symbols, repeat((day, day)))
+        return [first if day - last <= _FORGOTTEN_AFTER else day for first, last in spans]
+
+
+def _hashes(symbols: list[str]) -> np.ndarray:
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, symbols)), np.uint64, len(symbols))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _z_scores(
+    hashes: np.ndarray, order: np.ndarray, now: np.ndarray, known: tuple, profiles: tuple, passed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    history = np.zeros((len(hashes), 2, DAYS))
+    for day in range(DAYS):
+        its_hashes, its_profile, row = known[day], profiles[day], 0
+        for symbol in order:
+            while its_hashes[row] < hashes[symbol]:
+                row += 1
+            if its_hashes[row] == hashes[symbol]:
+                for period in range(len(passed)):
+                    history[symbol, 0, day] += its_profile[row, 0, period] * passed[period]
+                    history[symbol, 1, day] += its_profile[row, 1, period] * passed[period]
+    buzz_z, sentiment_z, sentiments = np.empty(len(hashes)), np.full(len(hashes), np.nan), np.empty(DAYS)
+    for symbol in range(len(hashes)):
+        buzz, spoke = now[symbol, 0], 0
+        buzz_z[symbol] = _z_score(buzz, history[symbol, 0], _BUZZ_FLOOR)
+        for day in range(DAYS):
+            if history[symbol, 0, day] > 0:
+                sentiments[spoke], spoke = history[symbol, 1, day] / history[symbol, 0, day], spoke + 1
+        if spoke >= _FEWEST_SENTIMENTS:
+            sentiment_z[symbol] = _z_score(now[symbol, 1] / buzz, sentiments[:spoke], _SENTIMENT_FLOOR)
+    return buzz_z, sentiment_z
+
+
+@njit(cache=True, error_model="numpy")
+def _z_score(value: float, past: np.ndarray, floor: float) -> float:
+    mean = squares = 0.0
+    for one in past:
+        mean += one / len(past)
+    for one in past:
+        squares += (one - mean) ** 2
+    return (value - mean) / max(np.sqrt(squares / (len(past) - 1)), floor)

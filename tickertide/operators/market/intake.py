@@ -1,0 +1,120 @@
+"""Decides each row's outcome (applied, duplicate, late or rejected) and adds the applied ones to their days."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tickertide import limits
+from tickertide.operators.batch import Batch, RowKind
+from tickertide.operators.market.day import Day
+from tickertide.operators.market.ledger import Gap, Outcome
+from tickertide.operators.market.seen_ids import SeenIds
+from tickertide.operators.market.state import MarketState
+from tickertide.operators.trading_days import calendar
+
+_TOO_MANY_PRICED = (
+    f"the market already has prices of {limits.PRICED_SYMBOLS:,} stocks, the limit; set --symbols"
+)
+_TOO_MANY_NAMED = f"the day's posts already name {limits.SYMBOLS_A_DAY:,} stocks, the limit; set --symbols"
+
+
+class Refusal(NamedTuple):
+    row: int
+    symbol: str
+    reason: str
+
+
+class Applied(NamedTuple):
+    refusals: list[Refusal]
+    gaps: list[Gap]
+
+
+def take_in(state: MarketState, batch: Batch) -> Applied:
+    kinds, days = batch.rows["kind"], batch.rows["day"]
+    new, marks, gaps = state.ledger.admit(batch)
+    outcomes = np.where(new & (kinds != RowKind.MARK), Outcome.APPLIED, Outcome.UNCOUNTED)
+    outcomes[new & (kinds == RowKind.REJECT)] = Outcome.REJECTED
+    outcomes[new & (kinds == RowKind.POST) & (days <= marks)] = Outcome.LATE
+
+    refusals = _add_quotes(state, batch, new.tolist(), marks.tolist())
+    posts = (kinds == RowKind.POST) & (outcomes == Outcome.APPLIED)
+    embedding_rows = batch.embedding_rows()
+    for number in np.unique(days[posts]).tolist():
+        day, mine = _day(state, batch, number), posts & (days == number)
+        outcomes[_drop_duplicates(state, day, batch, mine)] = Outcome.DUPLICATE
+        refusals += _drop_past_the_limit(state, day, batch, mine)
+        if mine.any():
+            day.add_posts(
+                batch, np.flatnonzero(mine), np.flatnonzero(mine[batch.mentions["row"]]), embedding_rows
+            )
+    outcomes[[refusal.row for refusal in refusals]] = Outcome.REJECTED
+
+    for number in np.unique(days[batch.rows["live"] & (outcomes == Outcome.APPLIED)]).tolist():
+        if number in state.days:
+            state.days[number].is_live = True
+    np.add.at(state.ledger.counts, (batch.rows["source"], outcomes), 1)
+    return Applied(refusals, gaps)
+
+
+def _day(state: MarketState, batch: Batch, number: int) -> Day:
+    if number not in state.days:
+        state.days[number] = Day.empty(number, batch.embeddings.shape[1])
+    return state.days[number]
+
+
+def _add_quotes(state: MarketState, batch: Batch, new: list[bool], marks: list[int]) -> list[Refusal]:
+    if batch.quotes and len(state.priced) >= limits.PRICED_SYMBOLS:  # make room: some may have been delisted
+        state.priced = set(state.direction.prices.symbols).union(
+            *(day.candles.by_symbol for day in state.days.values()),
+            (quote.symbol for quotes in state.late_quotes.values() for quote in quotes),
+        )
+    refusals = []
+    for row, quote in batch.quotes:
+        if not new[row] or not (quote.prices or quote.split or quote.dividend or quote.renamed):
+            continue
+        if len(state.priced) >= limits.PRICED_SYMBOLS and quote.symbol not in state.priced:
+            refusals.append(Refusal(row, quote.symbol, _TOO_MANY_PRICED))
+            continue
+        state.priced.add(quote.symbol)
+        # One that follows its partition's mark follows that day's close, however the other partitions run.
+        if late := quote.day <= marks[row]:
+            state.late_quotes.setdefault(marks[row], []).append(quote)
+        if late or _day(state, batch, quote.day).add_quote(quote):
+            state.tally("revised_bars")
+    return refusals
+
+
+def _drop_duplicates(state: MarketState, day: Day, batch: Batch, mine: np.ndarray) -> np.ndarray:
+    """Clear from `mine`, and return, the rows whose id came on this trading day or on one next to it."""
+    rows = np.flatnonzero(mine)
+    ids = batch.rows["id"][rows]
+    fresh = np.ones(len(rows), bool)
+    for number in (calendar().before(day.day), calendar().after(day.day)):
+        if seen := _ids(state, number):
+            fresh &= ~seen.holds(ids)
+    fresh[fresh] = day.ids.add(ids[fresh])
+    mine[rows[~fresh]] = False
+    return rows[~fresh]
+
+
+def _ids(state: MarketState, number: int) -> SeenIds | None:
+    if number == state.closed:
+        return state.closed_ids
+    return state.days[number].ids if number in state.days else None
+
+
+def _drop_past_the_limit(state: MarketState, day: Day, batch: Batch, mine: np.ndarray) -> list[Refusal]:
+    """Clear from `mine` the posts that name one stock too many. Stocks with prices always have room."""
+    if len(day.symbols) + len(batch.symbols) <= limits.SYMBOLS_A_DAY:
+        return []
+    room, refusals = limits.SYMBOLS_A_DAY - len(day.symbols), []
+    newcomers: set[str] = set()
+    for row, symbol in zip(batch.mentions["row"].tolist(), batch.symbols, strict=True):
+        if symbol in day.symbols or symbol in newcomers or symbol in state.priced or not mine[row]:
+            continue
+        if len(newcomers) < room:
+            newcomers.add(symbol)
+        else:
+            mine[row] = False
+            refusals.append(Refusal(row, symbol, _TOO_MANY_NAMED))
+    return refusals

@@ -1,0 +1,30 @@
+"""All that the market knows, which is what a snapshot holds."""
+
+from msgspec import Struct, field
+
+from tickertide.operators.decoding import Quote
+from tickertide.operators.market.crowd.traffic import UsualTraffic
+from tickertide.operators.market.crowd.z_scores import Baselines
+from tickertide.operators.market.day import Day
+from tickertide.operators.market.direction.direction import DirectionState
+from tickertide.operators.market.ledger import Ledger
+from tickertide.operators.market.seen_ids import SeenIds
+from tickertide.operators.trading_days import NO_DAY
+
+
+class MarketState(Struct):
+    model: str
+    closed: int = NO_DAY
+    ledger: Ledger = field(default_factory=Ledger)
+    days: dict[int, Day] = {}  # the open ones
+    closed_ids: SeenIds = field(default_factory=SeenIds)  # of day `closed`
+    late_quotes: dict[int, list[Quote]] = {}  # by the day whose close they wait for
+    priced: set[str] = set()  # the stocks that count against the limit
+    tallies: dict[str, int] = {}  # of irregular bars, for metrics
+    silent: list[str] = []  # the sources that the newest signals found silent
+    direction: DirectionState = field(default_factory=DirectionState)
+    traffic: UsualTraffic = field(default_factory=UsualTraffic)
+    baselines: Baselines = field(default_factory=Baselines)
+
+    def tally(self, name: str, count: int = 1) -> None:
+        self.tallies[name] = self.tallies.get(name, 0) + count

@@ -1,0 +1,1 @@
+"""What the live board shows, and how it is kept current."""

@@ -1,0 +1,1 @@
+"""A made-up market, for the demo and for tests."""

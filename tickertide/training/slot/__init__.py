@@ -1,0 +1,1 @@
+"""The recipe for SLOT's embedder and predictor."""

@@ -1,0 +1,1 @@
+"""Recipes for the full-size text models and the one-pass tagger."""
