@@ -65,12 +65,10 @@ def time_replay(workload: Workload, out: Path, cores: int = 1) -> Timing:
 
 
 def _replay(paths: str, out: str, cores: str) -> None:
-    from tickertide.operators.market import signals
-    from tickertide.operators.market.crowd import sentiment as crowd
-    from tickertide.operators.market.crowd.z_scores import Baselines
-    from tickertide.operators.market.opinions import pool as opinions
-    from tickertide.streams import replay_files
+    from tickertide.operators.market import day, signals
+    from tickertide.operators.market.crowd.crowd import Crowd
     from tickertide.streams.engine import load_models, warm_up
+    from tickertide.streams.replay_files import replay_files
 
     os.sched_setaffinity(0, CORES[-int(cores) :])
     settings, stages = EngineSettings(device="cpu", processes=int(cores)), Counter()
@@ -82,20 +80,14 @@ def _replay(paths: str, out: str, cores: str) -> None:
         stages[stage] += time.perf_counter() - started
 
     warm_up(models := load_models(settings))
-    replay_files.load_models = lambda _: models
-    for owner, names in (
-        (crowd, ["measure"]),
-        (Baselines, ["z_scores", "close"]),
-        (signals, ["signals", "opinions"]),
-        (opinions, ["pooled", "offer"]),
-    ):
+    for owner, names in ((Crowd, ["close"]), (signals, ["signals", "opinions"]), (day, ["pooled", "offer"])):
         for name in names:
             setattr(owner, name, timer("crowd")(getattr(owner, name)))
     inputs, started = (
         Inputs(*([Path(one) for one in source] for source in json.loads(paths))),
         time.perf_counter(),
     )
-    replay_files.replay_files(inputs, settings, Path(out), lambda *_: None, timer=timer)
+    replay_files(inputs, settings, Path(out), lambda *_: None, models=models, timer=timer)
     print(json.dumps([time.perf_counter() - started, peak_megabytes(os.getpid()), stages]))
 
 

@@ -75,8 +75,7 @@ def market_rate(workload: Workload, rounds: int) -> float:
     def fold(market: Market, records: list[bytes]) -> float:
         started = time.perf_counter()
         for record in records:
-            market.apply(JOURNAL.decode(record))
-            for closed in market.close_days():
+            for closed in market.fold(JOURNAL.decode(record)):
                 msgspec.json.encode([closed.signals, closed.opinions])
         return time.perf_counter() - started
 

@@ -9,7 +9,8 @@ from datetime import date, datetime
 import msgspec
 
 from tickertide.operators.annotate.annotator import Annotator, Incoming
-from tickertide.operators.market.market import Market
+from tickertide.operators.batch import Refusal
+from tickertide.operators.market.market import Closed, Market
 from tickertide.operators.trading_days import calendar, to_date, to_day, to_micros
 from tickertide.records import SOURCES
 
@@ -76,16 +77,18 @@ class Run:
 
     def feed(self, records, partition=0, received=NOW):
         prepared = self.annotator(self.numbered(records, partition, received))
-        self.rejects += [str(error) for _, error in prepared.rejects]
+        self.rejects += [str(refusal.error) for refusal in prepared.refusals]
         self.fold(prepared.batch)
         return self
 
     def fold(self, batch):
-        self.rejects += [refusal.reason for refusal in self.market.apply(batch).refusals]
-        for closed in self.market.close_days():
-            self.closes.append(closed)
-            self.signals += closed.signals
-            self.opinions += closed.opinions
+        for made in self.market.fold(batch):
+            if isinstance(made, Refusal):
+                self.rejects.append(str(made.error))
+            elif isinstance(made, Closed):
+                self.closes.append(made)
+                self.signals += made.signals
+                self.opinions += made.opinions
 
     def close(self, day="2025-03-04"):
         """Mark every partition, and return that day's signals by symbol."""

@@ -124,8 +124,7 @@ class EngineSink(BatchingSink):
         for start in range(0, len(records), 4096):
             batch, annotations, _ = self._annotator(records[start : start + 4096])
             self._send("annotations", annotations, "id")
-            self._market.apply(batch)
-            for closed in self._market.close_days():
+            for closed in self._market.fold(batch):
                 self._send("signals", closed.signals, "symbol")
                 self._send("opinions", closed.opinions, "symbol")
         self._producer.flush()

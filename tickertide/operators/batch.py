@@ -1,14 +1,18 @@
 """What the annotators hand to the market: a columnar batch with a row for every input offset."""
 
+from collections.abc import Callable
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
+from tickertide.errors import RecordError
 from tickertide.models.tagger.tagger import VECTOR_SIZE
-from tickertide.operators.annotate.fingerprints import KEYS
 from tickertide.operators.decoding import Quote
+from tickertide.records import Reject, Source, reject
 
+KEYS = 10  # that a text shares with its repeats
 LEVELS = ("target", "stop", "lower", "upper")  # the last two: the lowest and highest support or resistance
 
 
@@ -59,6 +63,20 @@ CANDIDATE = np.dtype(
         ("vector", np.float32, VECTOR_SIZE),
     ]
 )
+
+
+class Refusal(NamedTuple):
+    """An input record that is rejected, and why. `record` is what the reject quotes."""
+
+    source: Source
+    partition: int
+    offset: int
+    error: RecordError
+    record: bytes
+
+    def reject(self, origin: Callable[[Source, int, int], str]) -> Reject:
+        """`origin` names a place by its source, partition and offset."""
+        return reject(origin(self.source, self.partition, self.offset), self.error, self.record)
 
 
 class Batch(Struct, array_like=True):

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tickertide import limits
-from tickertide.errors import RecordError
+from tickertide.errors import NoTradingError, RecordError
 from tickertide.operators.trading_days import HOUR, MINUTE, SECOND, calendar, to_day, to_micros
 from tickertide.records import Bar, Mark, News, Source, Tweet, canonical_symbol
 
@@ -61,7 +61,7 @@ def decode(source: Source, raw: bytes, received: int) -> Post | Quote | Mark:
     record = _parse(source, raw)
     if isinstance(record, Mark):
         if to_day(record.mark) >= calendar().day_of(received + _SKEW):
-            raise RecordError(f"mark {record.mark} is in the future: that day has not closed")
+            raise RecordError(f"mark {record.mark} is in the future: that day has not closed", "future")
         return record
     if isinstance(record, Bar):
         return _quote(record, received)
@@ -75,24 +75,26 @@ def decode(source: Source, raw: bytes, received: int) -> Post | Quote | Mark:
         text = f"{record.headline}\n{record.summary}" if record.summary else record.headline
         post = Post(source, post_id, time, text, None, tuple(map(canonical_symbol, record.symbols or ())))
     if len(post.text) > limits.TEXT_CHARACTERS:
-        raise RecordError(f"text has {len(post.text):,} characters; the limit is {limits.TEXT_CHARACTERS:,}")
+        raise RecordError(
+            f"text has {len(post.text):,} characters; the limit is {limits.TEXT_CHARACTERS:,}", "limit"
+        )
     return post
 
 
 def check_size(raw: bytes) -> None:
     """Refuse a record that is too large or too deeply nested, before it is parsed."""
     if len(raw) > limits.RECORD_BYTES:
-        raise RecordError(f"record has {len(raw):,} bytes; the limit is {limits.RECORD_BYTES:,}")
+        raise RecordError(f"record has {len(raw):,} bytes; the limit is {limits.RECORD_BYTES:,}", "limit")
     if (b"[" in raw or raw.rfind(b"{") > 0) and raw.count(b"{") + raw.count(b"[") > limits.NESTING:
         brackets = re.findall(rb"[][{}]", _STRINGS.sub(b"", raw))
         if max(accumulate(1 if one in b"[{" else -1 for one in brackets), default=0) > limits.NESTING:
-            raise RecordError(f"record is nested deeper than the limit of {limits.NESTING}")
+            raise RecordError(f"record is nested deeper than the limit of {limits.NESTING}", "limit")
 
 
 def explain(error: ValueError, raw: bytes) -> RecordError:
     """msgspec's complaint about `raw`, in the record's own terms."""
     if isinstance(error, UnicodeDecodeError) or "UTF-8" in str(error):
-        return RecordError("record is not UTF-8")
+        return RecordError("record is not UTF-8", "json")
     if found := re.fullmatch(r"Object missing required field `(\w+)`", str(error)):
         return RecordError(f"{found[1]} is missing")
     if found := re.fullmatch(r"(.*) - at `\$\.(.*)`", str(error)):
@@ -106,8 +108,8 @@ def explain(error: ValueError, raw: bytes) -> RecordError:
     if number := _NOT_FINITE.search(raw):
         return RecordError(f"{number[1].decode()} is {number[2].decode()}, not a finite number")
     if isinstance(error, msgspec.ValidationError):
-        return RecordError(f"record is not a JSON object: {error}")
-    return RecordError(f"bad JSON: {str(error).removeprefix('JSON is malformed: ')}")
+        return RecordError(f"record is not a JSON object: {error}", "json")
+    return RecordError(f"bad JSON: {str(error).removeprefix('JSON is malformed: ')}", "json")
 
 
 def _parse(source: Source, raw: bytes) -> Tweet | News | Bar | Mark:
@@ -126,7 +128,7 @@ def _instant(time: datetime, received: int) -> int:
         raise RecordError("time has no zone: end it with Z or an offset such as -05:00")
     micros = to_micros(time)
     if micros > received + _SKEW:
-        raise RecordError(f"time {time.isoformat()} is in the future")
+        raise RecordError(f"time {time.isoformat()} is in the future", "future")
     if micros < 0:
         raise RecordError(f"time {time.isoformat()} is before 1970")
     return micros
@@ -160,9 +162,9 @@ def _quote(bar: Bar, received: int) -> Quote:
         raise RecordError("interval is missing: with a time of day it may be 1m or 1d")
     day = to_day(written)
     if day * 24 * HOUR > received + _SKEW:
-        raise RecordError(f"time {written} is in the future")
+        raise RecordError(f"time {written} is in the future", "future")
     if day not in days:
-        raise RecordError(f"{written} is not a trading day")
+        raise NoTradingError(f"{written} is not a trading day", written)
     return Quote(symbol, day, min(days.close(day), received), DAILY, prices, split, dividend, renamed)
 
 

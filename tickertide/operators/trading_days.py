@@ -12,6 +12,7 @@ from tickertide.errors import RecordError
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
+LIVE_AFTER_CLOSE = HOUR  # a record that arrives later than this is history
 NO_DAY = -(2**31)
 NO_TIME = -(2**62)
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,12 @@ import msgspec
 from tickertide.errors import InputError
 from tickertide.models.folder import open_model
 from tickertide.operators.annotate.annotator import Annotator, Incoming
+from tickertide.operators.batch import Refusal
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market.crowd.z_scores import DAYS
-from tickertide.operators.market.market import Market
+from tickertide.operators.market.market import Closed, Market
 from tickertide.operators.trading_days import calendar, to_date, to_day
-from tickertide.records import SOURCES, Annotation, Opinion, Reject, Signal, Source, canonical_symbol, reject
+from tickertide.records import SOURCES, Annotation, Opinion, Reject, Signal, Source, canonical_symbol
 from tickertide.settings import EngineSettings
 from tickertide.streams.runtime import choose_device
 
@@ -48,8 +50,7 @@ def warm_up(models: Models) -> None:
 
     # numba compiles for one row and for more
     for some in ([one for day in days[:-1] for one in records(day)], marks(days[-2]), records(days[-1])):
-        market.apply(annotator(list(numbering(some))).batch)
-        list(market.close_days())
+        list(market.fold(annotator(list(numbering(some))).batch))
         market.live_signals("")
 
 
@@ -131,17 +132,15 @@ class Engine:
         return self._market.state.ledger.totals()
 
     def _run(self, given: list[tuple[Source, bytes]]) -> Output:
-        records = list(self._numbering(given))
-        batch, annotations, errors = self._annotator(records)
-        refusals = [(one.row, one.reason) for one in self._market.apply(batch).refusals]
-        output = Output(annotations)
-        for row, reason in [*errors, *refusals]:
-            output.rejects.append(
-                reject(f"{records[row].source}@{records[row].offset}", reason, records[row].value)
-            )
-        for closed in self._market.close_days():
-            output.signals += closed.signals
-            output.opinions += closed.opinions
+        output = Output()
+        for batch, annotations, refusals in self._annotator.in_runs(list(self._numbering(given))):
+            output.annotations += annotations
+            for made in chain(refusals, self._market.fold(batch)):
+                if isinstance(made, Closed):
+                    output.signals += made.signals
+                    output.opinions += made.opinions
+                elif isinstance(made, Refusal):
+                    output.rejects.append(made.reject(lambda source, _, offset: f"{source}@{offset}"))
         return output
 
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from tickertide.errors import InputError
-from tickertide.operators.market.live_marks import LIVE_AFTER_CLOSE
-from tickertide.operators.trading_days import NO_DAY, calendar, to_date
+from tickertide.operators.trading_days import LIVE_AFTER_CLOSE, NO_DAY, calendar, to_date
 from tickertide.records import Source
 from tickertide.settings import Cluster
 from tickertide.streams.files.history import History

@@ -2,27 +2,28 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import cache
 from itertools import chain, groupby, takewhile
 from typing import NamedTuple
 
 from msgspec import json, msgpack
 
-from tickertide.errors import RecordError
-from tickertide.operators.annotate.annotator import Annotator, Incoming, Timer
-from tickertide.operators.batch import Batch
+from tickertide.operators.annotate.annotator import Annotator, Incoming
+from tickertide.operators.annotate.slicing import light_runs
+from tickertide.operators.batch import Batch, Refusal
 from tickertide.operators.loaded_models import Models
+from tickertide.operators.market.ledger import Gap
 from tickertide.operators.market.market import Closed, Market
+from tickertide.operators.timing import Timer, timed
 from tickertide.operators.trading_days import SECOND, calendar, to_date
-from tickertide.records import reject
+from tickertide.records import SOURCES, Source
 from tickertide.settings import EngineSettings
 from tickertide.streams.engine import ONE_PARTITION_EACH, Numbering, marks
 from tickertide.streams.files.history import History, Record
 from tickertide.streams.forking import in_processes
 from tickertide.streams.progress import Progress
-from tickertide.streams.runtime import timed
-from tickertide.streams.slicing import light_runs
 
 _CHUNK = 2048
 encode_lines = json.Encoder().encode_lines
@@ -47,7 +48,7 @@ class Replay:
         every: int = 0,
         timer: Timer = nullcontext,
     ) -> None:
-        self.market = Market(models)
+        self.market = Market(models, timer=timer)
         self._history, self._progress, self._every, self._timer = history, progress, every * SECOND, timer
         self._annotator = Annotator(models, settings.symbols, settings.names, ONE_PARTITION_EACH, timer)
         self._processes = settings.processes if models.device == "cpu" else 1
@@ -64,24 +65,28 @@ class Replay:
                 handed_out.append(chunk)
                 yield msgpack.encode(list(numbering((one.source, one.value) for one in chunk)))
 
-        for batch, annotations, errors in in_processes(self._annotate, numbered(), self._processes):
+        for batch, annotations, refusals in in_processes(self._annotate, numbered(), self._processes):
             chunk = handed_out.popleft()
             with self._timer("write"):
                 yield Lines("annotations", annotations)
-            for row, error in errors:
-                yield _rejected(chunk[row], error)
-            yield from self._fold(batch, chunk)
+            origin = _origins(batch, chunk)
+            for made in chain(refusals, self._fold(batch, chunk)):
+                if isinstance(made, Refusal):
+                    yield Lines("rejects", encode_lines([made.reject(origin)]))
+                elif not isinstance(made, Gap):
+                    with self._timer("write"):
+                        yield made
             done += sum(bool(record.origin) for record in chunk)
             self._progress("replaying", done, self._history.total)
         yield from self._live(0)
         still_running = self.market.live_signals("last")
         yield Lines("signals", encode_lines(still_running))
 
-    def _annotate(self, records: bytes) -> tuple[Batch, bytes, list[tuple[int, RecordError]]]:
+    def _annotate(self, records: bytes) -> tuple[Batch, bytes, list[Refusal]]:
         """The records come as MessagePack, which passes to another process ten times as fast as a pickle."""
-        batch, annotations, errors = self._annotator(msgpack.decode(records, type=list[Incoming]))
+        batch, annotations, refusals = self._annotator(msgpack.decode(records, type=list[Incoming]))
         with self._timer("write"):
-            return batch, encode_lines(annotations), errors
+            return batch, encode_lines(annotations), refusals
 
     def _chunks(self) -> Iterator[list[Record]]:
         """The records, with each day's marks after it. A post's repeats stay in one chunk, to be annotated once."""
@@ -98,18 +103,12 @@ class Replay:
                 day = number
         yield chunk + _marks(day)
 
-    def _fold(self, batch: Batch, chunk: list[Record]) -> Iterator[Lines | Closed]:
+    def _fold(self, batch: Batch, chunk: list[Record]) -> Iterator[Lines | Refusal | Gap | Closed]:
         start = 0
         for tick, records in groupby(chunk, self._tick_of) if self._every else [(0, chunk)]:
             yield from self._live(tick)
             end = start + len(list(records))
-            with self._timer("market"):
-                refusals = self.market.apply(batch.part(start, end) if self._every else batch).refusals
-            for refusal in refusals:
-                yield _rejected(chunk[start + refusal.row], refusal.reason)
-            for closed in timed(self.market.close_days(), self._timer, "close"):
-                with self._timer("write"):
-                    yield closed
+            yield from self.market.fold(batch.part(start, end) if self._every else batch)
             start = end
 
     def _tick_of(self, record: Record) -> int:
@@ -136,5 +135,7 @@ def _marks(day: int) -> list[Record]:
     return [Record(source, day, 0, b"", value, "") for source, value in through]
 
 
-def _rejected(record: Record, reason: object) -> Lines:
-    return Lines("rejects", encode_lines([reject(record.origin, reason, record.value)]))
+def _origins(batch: Batch, chunk: list[Record]) -> Callable[[Source, int, int], str]:
+    """Names the file and line of the chunk's record with an offset."""
+    places = cache(lambda: dict(zip(batch.rows[["source", "offset"]].tolist(), chunk, strict=True)))
+    return lambda source, _, offset: places()[SOURCES.index(source), offset].origin

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from tickertide.errors import InputError
-from tickertide.operators.annotate.annotator import Timer
+from tickertide.operators.loaded_models import Models
 from tickertide.operators.market.market import Closed
+from tickertide.operators.timing import Timer
 from tickertide.operators.trading_days import to_date
 from tickertide.settings import EngineSettings
 from tickertide.streams.engine import load_models
@@ -36,6 +37,7 @@ def replay_files(
     progress: Progress,
     *,
     every: int = 0,
+    models: Models | None = None,
     timer: Timer = nullcontext,
 ) -> Summary:
     read = {path.resolve() for path in (*inputs.tweets, *inputs.news, *inputs.bars)}
@@ -46,7 +48,7 @@ def replay_files(
     with ExitStack() as stack:
         with timer("read"):
             history = stack.enter_context(open_history(inputs, progress, settings.processes))
-        replay = Replay(history, load_models(settings), settings, progress, every, timer)
+        replay = Replay(history, models or load_models(settings), settings, progress, every, timer)
         limit_threads(1)  # the cores go to the annotators' processes
         spare_the_collector()
         files = stack.enter_context(_replacing(out))

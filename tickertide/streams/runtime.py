@@ -1,18 +1,14 @@
-"""Sets the process up to run the models, and times the engine's steps."""
+"""Sets the process up to run the models."""
 
 import ctypes
 import gc
 import platform
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from tickertide.errors import InputError
 
-T = TypeVar("T")
 _MALLOC_OPTIONS = {-1: 128 << 20, -2: 32 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
@@ -55,15 +51,3 @@ def _has_driver() -> bool:
     except OSError:
         return False
     return True
-
-
-def timed(
-    items: Iterator[T], timer: Callable[[str], AbstractContextManager[object]], step: str
-) -> Iterator[T]:
-    """Count the time that it takes to make the items, but not to use them."""
-    while True:
-        with timer(step):
-            item = next(items, None)
-        if item is None:
-            return
-        yield item

@@ -9,7 +9,8 @@ from tests.comparing import assert_same_closes, plain
 from tests.markets import NOW, Run, bar, micros, news, price_history, records_of, tweet
 from tickertide import limits
 from tickertide.errors import StateError
-from tickertide.operators.market import day as day_module
+from tickertide.operators.market.crowd import day as crowd_day
+from tickertide.operators.market.direction import day as direction_day
 from tickertide.operators.market.live_marks import due_mark
 from tickertide.operators.market.market import Market
 from tickertide.operators.market.state import MarketState
@@ -83,15 +84,16 @@ def test_closes_do_not_depend_on_batches_partitions_duplicates_or_crashes(models
 
 
 def test_past_the_caps_closes_still_do_not_depend_on_order(models, monkeypatch):
-    for name, cap in (("MENTIONS_A_STOCK", 64), ("MENTIONS_A_DAY", 200), ("EMBEDDINGS_A_DAY", 50)):
-        monkeypatch.setattr(day_module, name, cap)
+    monkeypatch.setattr(crowd_day, "MENTIONS_A_STOCK", 64)
+    monkeypatch.setattr(crowd_day, "MENTIONS_A_DAY", 200)
+    monkeypatch.setattr(direction_day, "EMBEDDINGS_A_DAY", 50)
     [day] = invented_days(5, stocks=5, days=1, tweets=1500)
     whole, pieces = in_order(models, [day]), Run(models)
     records = records_of(day)[::-1]
     for start in range(0, len(records), 100):
         [state] = pieces.feed(records[start : start + 100]).market.state.days.values()
-        state.voices.trim(), state.tweets.trim(), pieces.live()
-        assert state.voices.size <= 200 and state.tweets.size <= 50
+        state.crowd.voices.trim(), state.direction.tweets.trim(), pieces.live()
+        assert state.crowd.voices.size <= 200 and state.direction.tweets.size <= 50
     signals = pieces.close(day.day)
     assert_same_closes(plain(pieces.signals), plain(whole.signals))
     about = [one for one in day.tweets if "$ACME" in one.text]

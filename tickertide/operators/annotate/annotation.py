@@ -55,9 +55,11 @@ def annotate(posts: Sequence[Post], finder: MentionFinder, tagging: Tagging) -> 
 
 def _too_many(spans: list[Span]) -> RecordError | None:
     if (symbols := len({span.symbol for span in spans})) > limits.SYMBOLS_A_POST:
-        return RecordError(f"post names {symbols} stocks; the limit is {limits.SYMBOLS_A_POST}")
+        return RecordError(f"post names {symbols} stocks; the limit is {limits.SYMBOLS_A_POST}", "limit")
     if len(spans) > limits.MENTIONS_A_POST:
-        return RecordError(f"post has {len(spans)} cashtags and names; the limit is {limits.MENTIONS_A_POST}")
+        return RecordError(
+            f"post has {len(spans)} cashtags and names; the limit is {limits.MENTIONS_A_POST}", "limit"
+        )
     return None
 
 
@@ -66,5 +68,7 @@ def _if_it_fits(annotation: Annotation) -> Annotation | RecordError:
         sum(len(mention.numerals) for mention in annotation.mentions) > _SURELY_FITS
         and len(msgspec.json.encode(annotation)) > limits.ANNOTATION_BYTES
     ):
-        return RecordError(f"post's annotation would pass the limit of {limits.ANNOTATION_BYTES:,} bytes")
+        return RecordError(
+            f"post's annotation would pass the limit of {limits.ANNOTATION_BYTES:,} bytes", "limit"
+        )
     return annotation

@@ -1,7 +1,7 @@
 """The stateless stage: raw input records in; annotations, rejects and one batch for the market out."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +13,16 @@ from tickertide.models.spans import Span
 from tickertide.operators.annotate.annotation import annotate
 from tickertide.operators.annotate.fingerprints import fingerprints
 from tickertide.operators.annotate.mentions import MentionFinder
-from tickertide.operators.batch import CANDIDATE, MENTION, ROW, Batch, RowKind
+from tickertide.operators.annotate.named_levels import NO_LEVELS, named_levels
+from tickertide.operators.annotate.slicing import light_runs
+from tickertide.operators.batch import CANDIDATE, MENTION, ROW, Batch, Refusal, RowKind
 from tickertide.operators.decoding import Post, Quote, decode
 from tickertide.operators.loaded_models import Models
-from tickertide.operators.market.crowd.levels import NO_LEVELS, named_levels
-from tickertide.operators.market.live_marks import LIVE_AFTER_CLOSE
-from tickertide.operators.market.opinions.pool import QUOTED_CHARACTERS, qualities
-from tickertide.operators.trading_days import calendar, to_day
+from tickertide.operators.market.opinions.quality import QUOTED_CHARACTERS, qualities
+from tickertide.operators.timing import Timer
+from tickertide.operators.trading_days import LIVE_AFTER_CLOSE, calendar, to_day
 from tickertide.records import SOURCES, Annotation, Mention, Source
 
-Timer = Callable[[str], AbstractContextManager[object]]
 _Copies = dict[tuple[Post, int], list[int]]  # the rows of each post in each partition
 _SOURCE_NUMBERS = {source: number for number, source in enumerate(SOURCES)}
 
@@ -41,7 +41,7 @@ _PLAIN = Incoming("tweets", 0, 0, 2 * 10**15, b'{"id":1,"time":"2020-01-02T15:00
 class Prepared(NamedTuple):
     batch: Batch
     annotations: list[Annotation]
-    rejects: list[tuple[int, RecordError]]  # with their rows
+    refusals: list[Refusal]
 
 
 class _Named(Struct, gc=False):
@@ -53,8 +53,6 @@ class _Named(Struct, gc=False):
 
 
 class Annotator:
-    """`timer` is entered with each step's name."""
-
     def __init__(
         self,
         models: Models,
@@ -69,7 +67,12 @@ class Annotator:
         self._partitions = partitions
         self._timer = timer
 
+    def in_runs(self, records: list[Incoming]) -> Iterator[Prepared]:
+        """Any number of records, so few at a time that memory stays bounded."""
+        return map(self, light_runs(records))
+
     def __call__(self, records: Sequence[Incoming]) -> Prepared:
+        """One of the `light_runs`."""
         try:
             return self._prepare(records, {})
         except MemoryError:
@@ -117,7 +120,9 @@ class Annotator:
         batch = Batch(
             self._models.id, self._partitions, rows, mentions, symbols, embeddings, candidates, texts, quotes
         )
-        return Prepared(batch, annotations, rejects)
+        bad = ((records[row], error) for row, error in rejects)
+        refusals = [Refusal(one.source, one.partition, one.offset, error, one.value) for one, error in bad]
+        return Prepared(batch, annotations, refusals)
 
     def _decode(
         self, records: Sequence[Incoming], culprits: dict[int, RecordError]

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 from numba import njit
 
-KEYS = 10
+from tickertide.operators.batch import KEYS
+
 FINGERPRINT = np.dtype(
     [("keys", np.uint32, KEYS), ("sketch", np.uint64, 4), ("words", np.int32), ("retweet", np.bool_)],
     align=True,

@@ -49,7 +49,7 @@ class Tagging:
             figures = find_figures(text, its_spans)
             if len(figures) > NUMERALS_A_POST:
                 refused[index] = RecordError(
-                    f"the text has {len(figures)} numerals: the limit is {NUMERALS_A_POST}"
+                    f"the text has {len(figures)} numerals: the limit is {NUMERALS_A_POST}", "limit"
                 )
                 posts.append(Passage("", (), ()))
             else:

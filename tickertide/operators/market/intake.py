@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tickertide import limits
-from tickertide.operators.batch import Batch, RowKind
+from tickertide.errors import RecordError
+from tickertide.operators.batch import Batch, Refusal, RowKind
 from tickertide.operators.market.day import Day
+from tickertide.operators.market.direction.day import DirectionDay
 from tickertide.operators.market.ledger import Gap, Outcome
 from tickertide.operators.market.seen_ids import SeenIds
 from tickertide.operators.market.state import MarketState
 from tickertide.operators.trading_days import calendar
+from tickertide.records import SOURCES
 
 _TOO_MANY_PRICED = (
     f"the market already has prices of {limits.PRICED_SYMBOLS:,} stocks, the limit; set --symbols"
@@ -18,18 +21,13 @@ _TOO_MANY_PRICED = (
 _TOO_MANY_NAMED = f"the day's posts already name {limits.SYMBOLS_A_DAY:,} stocks, the limit; set --symbols"
 
 
-class Refusal(NamedTuple):
+class _Refused(NamedTuple):
     row: int
     symbol: str
     reason: str
 
 
-class Applied(NamedTuple):
-    refusals: list[Refusal]
-    gaps: list[Gap]
-
-
-def take_in(state: MarketState, batch: Batch) -> Applied:
+def take_in(state: MarketState, batch: Batch) -> list[Refusal | Gap]:
     kinds, days = batch.rows["kind"], batch.rows["day"]
     new, marks, gaps = state.ledger.admit(batch)
     outcomes = np.where(new & (kinds != RowKind.MARK), Outcome.APPLIED, Outcome.UNCOUNTED)
@@ -53,19 +51,26 @@ def take_in(state: MarketState, batch: Batch) -> Applied:
         if number in state.days:
             state.days[number].is_live = True
     np.add.at(state.ledger.counts, (batch.rows["source"], outcomes), 1)
-    return Applied(refusals, gaps)
+    return [*(_refusal(batch, one) for one in refusals), *gaps]
+
+
+def _refusal(batch: Batch, refused: _Refused) -> Refusal:
+    source, partition, offset = batch.rows[["source", "partition", "offset"]].item(refused.row)
+    return Refusal(
+        SOURCES[source], partition, offset, RecordError(refused.reason, "limit"), refused.symbol.encode()
+    )
 
 
 def _day(state: MarketState, batch: Batch, number: int) -> Day:
     if number not in state.days:
-        state.days[number] = Day.empty(number, batch.embeddings.shape[1])
+        state.days[number] = Day(number, DirectionDay.empty(number, batch.embeddings.shape[1]))
     return state.days[number]
 
 
-def _add_quotes(state: MarketState, batch: Batch, new: list[bool], marks: list[int]) -> list[Refusal]:
+def _add_quotes(state: MarketState, batch: Batch, new: list[bool], marks: list[int]) -> list[_Refused]:
     if batch.quotes and len(state.priced) >= limits.PRICED_SYMBOLS:  # make room: some may have been delisted
         state.priced = set(state.direction.prices.symbols).union(
-            *(day.candles.by_symbol for day in state.days.values()),
+            *(day.direction.candles.by_symbol for day in state.days.values()),
             (quote.symbol for quotes in state.late_quotes.values() for quote in quotes),
         )
     refusals = []
@@ -73,7 +78,7 @@ def _add_quotes(state: MarketState, batch: Batch, new: list[bool], marks: list[i
         if not new[row] or not (quote.prices or quote.split or quote.dividend or quote.renamed):
             continue
         if len(state.priced) >= limits.PRICED_SYMBOLS and quote.symbol not in state.priced:
-            refusals.append(Refusal(row, quote.symbol, _TOO_MANY_PRICED))
+            refusals.append(_Refused(row, quote.symbol, _TOO_MANY_PRICED))
             continue
         state.priced.add(quote.symbol)
         # One that follows its partition's mark follows that day's close, however the other partitions run.
@@ -103,7 +108,7 @@ def _ids(state: MarketState, number: int) -> SeenIds | None:
     return state.days[number].ids if number in state.days else None
 
 
-def _drop_past_the_limit(state: MarketState, day: Day, batch: Batch, mine: np.ndarray) -> list[Refusal]:
+def _drop_past_the_limit(state: MarketState, day: Day, batch: Batch, mine: np.ndarray) -> list[_Refused]:
     """Clear from `mine` the posts that name one stock too many. Stocks with prices always have room."""
     if len(day.symbols) + len(batch.symbols) <= limits.SYMBOLS_A_DAY:
         return []
@@ -116,5 +121,5 @@ def _drop_past_the_limit(state: MarketState, day: Day, batch: Batch, mine: np.nd
             newcomers.add(symbol)
         else:
             mine[row] = False
-            refusals.append(Refusal(row, symbol, _TOO_MANY_NAMED))
+            refusals.append(_Refused(row, symbol, _TOO_MANY_NAMED))
     return refusals

@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 
 from tickertide.operators.market.day import Day
-from tickertide.operators.trading_days import HOUR, NO_DAY, calendar
-
-LIVE_AFTER_CLOSE = HOUR  # a record that arrives later than this is history
+from tickertide.operators.trading_days import LIVE_AFTER_CLOSE, NO_DAY, calendar
 
 
 def due_mark(days: Mapping[int, Day], now: int, grace: int, *, history_settled: bool) -> int:

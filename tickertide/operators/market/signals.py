@@ -1,14 +1,11 @@
 """Writes a day's findings as the records of the `signals` and `opinions` topics."""
 
-from collections.abc import Iterable
 from functools import lru_cache
-from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tickertide.operators.market.crowd.levels import crowd_levels
-from tickertide.operators.market.crowd.sentiment import Crowd
+from tickertide.operators.market.crowd.crowd import Said, Stocks
 from tickertide.operators.market.day import Day
 from tickertide.operators.market.direction.direction import Call
 from tickertide.operators.market.opinions.pool import MARKET, Picks
@@ -19,79 +16,70 @@ _when = lru_cache(4096)(to_datetime)
 
 
 class Edition(NamedTuple):
-    """One moment's records. `tag` ends their ids; `sources` are alive; `weaknesses` hold for every stock."""
+    """One moment's records. `tag` ends their ids, and `weaknesses` hold for every stock."""
 
     kind: Kind
     time: int
     model: str
     tag: str
-    sources: list[str]
     weaknesses: list[str]
 
 
-def signals(
-    day: Day,
-    edition: Edition,
-    symbols: list[str],
-    calls: list[Call],
-    crowd: Crowd,
-    z_scores: tuple[np.ndarray, np.ndarray],
-) -> list[Signal]:
-    numbers, date = [day.symbols[symbol] for symbol in symbols], to_date(day.day)
-    weaknesses, p_up, score, attention, peers, price, price_time, _, embedding = zip(*calls, strict=True)
-    statuses = {one: ",".join(filter(None, [one, *edition.weaknesses])) or "ok" for one in set(weaknesses)}
-    levels = {
-        index: crowd_levels(named, weights, calls[index].price, calls[index].adjusted)
-        for index, (named, weights) in crowd.levels.items()
-    }
+def signals(day: Day, edition: Edition, stocks: Stocks, calls: list[Call], said: Said) -> list[Signal]:
+    date, time = to_date(day.day), _when(edition.time)
     prefix = f"{edition.model}:{date}:{edition.tag}:"
-    buzz_z, sentiment_z = z_scores
-    columns: list[Iterable[object]] = [
-        repeat(SCHEMA),
-        [prefix + symbol for symbol in symbols],
-        repeat(edition.kind),
-        symbols,
-        repeat(date),
-        repeat(_when(edition.time)),
-        repeat(edition.model),
-        [statuses[one] for one in weaknesses],
-        p_up,
-        score,
-        attention,
-        map(list, peers),
-        embedding,
-        price,
-        [None if time is None else _when(time) for time in price_time],
-        *day.counts[numbers].T.tolist(),
-        crowd.authors.tolist(),
-        [None if time == NO_TIME else _when(time) for time in day.newest[numbers].tolist()],
-        *_rounded(
-            crowd.sentiment,
-            crowd.sentiment_tweets,
-            crowd.sentiment_news,
-            crowd.sentiment_decayed,
-            sentiment_z,
-            crowd.buzz,
-            buzz_z,
-            crowd.novelty,
-        ),
-        map(levels.get, range(len(symbols))),
+    weaknesses = {call.weakness for call in calls}
+    statuses = {one: ",".join(filter(None, [one, *edition.weaknesses])) or "ok" for one in weaknesses}
+    posts, news = day.crowd.counts[stocks.numbers].T.tolist()
+    newest, authors = day.crowd.newest[stocks.numbers].tolist(), said.figures["authors"].tolist()
+    figure = _rounded(said.figures)
+    return [
+        Signal(
+            schema=SCHEMA,
+            id=prefix + symbol,
+            kind=edition.kind,
+            symbol=symbol,
+            day=date,
+            time=time,
+            model=edition.model,
+            status=statuses[call.weakness],
+            p_up=call.p_up,
+            score=call.score,
+            attention=call.attention,
+            peers=list(call.peers),
+            embedding=call.embedding,
+            price=call.price,
+            price_time=None if call.price_time is None else _when(call.price_time),
+            posts=posts[at],
+            news=news[at],
+            authors=authors[at],
+            post_time=None if newest[at] == NO_TIME else _when(newest[at]),
+            sentiment=figure["sentiment"][at],
+            sentiment_tweets=figure["sentiment_tweets"][at],
+            sentiment_news=figure["sentiment_news"][at],
+            sentiment_decayed=figure["sentiment_decayed"][at],
+            sentiment_z=figure["sentiment_z"][at],
+            buzz=figure["buzz"][at],
+            buzz_z=figure["buzz_z"][at],
+            novelty=figure["novelty"][at],
+            levels=said.levels.get(at),
+        )
+        for at, (symbol, call) in enumerate(zip(stocks.symbols, calls, strict=True))
     ]
-    return list(map(Signal, *columns))  # by position: twice as fast as by name
 
 
 def opinions(day: Day, edition: Edition, picks: Picks) -> list[Opinion]:
     names, date, records = list(day.symbols), to_date(day.day), []
     lists = list(picks)  # first, since picking moves the pool's rows
     columns, prefix = (
-        day.pool.rows[["time", "sentiment", "group", "is_news"]],
+        day.opinions.pool.rows[["time", "sentiment", "group", "is_news"]],
         f"{edition.model}:{date}:{edition.tag}",
     )
     for number, chosen in lists:
         symbol = None if number == MARKET else names[number]
         for rank, pick in enumerate(chosen, 1):
             (post_id, text), (time, sentiment, group, is_news) = (
-                day.pool.texts[pick.place],
+                day.opinions.pool.texts[pick.place],
                 columns.item(pick.place),
             )
             records.append(
@@ -115,8 +103,10 @@ def opinions(day: Day, edition: Edition, picks: Picks) -> list[Opinion]:
     return records
 
 
-def _rounded(*columns: np.ndarray) -> list[list[float | None]]:
-    values = np.array(columns).round(6) + 0.0  # and no negative zero
+def _rounded(figures: np.ndarray) -> dict[str, list[Any]]:
+    """Each column by its name, with None for NaN."""
+    names = figures.dtype.names or ()
+    values = np.array([figures[name] for name in names]).round(6) + 0.0  # and no negative zero
     objects, known = np.empty(values.shape, object), ~np.isnan(values)
     objects[known] = values[known]
-    return objects.tolist()
+    return dict(zip(names, objects.tolist(), strict=True))

@@ -3,8 +3,7 @@
 from msgspec import Struct, field
 
 from tickertide.operators.decoding import Quote
-from tickertide.operators.market.crowd.traffic import UsualTraffic
-from tickertide.operators.market.crowd.z_scores import Baselines
+from tickertide.operators.market.crowd.crowd import Crowd
 from tickertide.operators.market.day import Day
 from tickertide.operators.market.direction.direction import DirectionState
 from tickertide.operators.market.ledger import Ledger
@@ -21,10 +20,8 @@ class MarketState(Struct):
     late_quotes: dict[int, list[Quote]] = {}  # by the day whose close they wait for
     priced: set[str] = set()  # the stocks that count against the limit
     tallies: dict[str, int] = {}  # of irregular bars, for metrics
-    silent: list[str] = []  # the sources that the newest signals found silent
     direction: DirectionState = field(default_factory=DirectionState)
-    traffic: UsualTraffic = field(default_factory=UsualTraffic)
-    baselines: Baselines = field(default_factory=Baselines)
+    crowd: Crowd = field(default_factory=Crowd)
 
     def tally(self, name: str, count: int = 1) -> None:
         self.tallies[name] = self.tallies.get(name, 0) + count

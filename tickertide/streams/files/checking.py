@@ -10,7 +10,7 @@ from tickertide.operators.trading_days import calendar
 from tickertide.records import Reject, Source, reject
 from tickertide.streams.files.documents import Document
 from tickertide.streams.files.formats import Entry, converted, read_entries
-from tickertide.streams.files.inputs import Ambiguous, Inputs
+from tickertide.streams.files.inputs import Inputs
 from tickertide.streams.forking import in_processes
 
 _PARCEL_BYTES, _ENTRY_BYTES = 1 << 20, 100  # an entry weighs this much more than its text
@@ -25,11 +25,11 @@ class File(NamedTuple):
 
 
 class Checked(NamedTuple):
-    """A stretch of the file with this number. A reject comes with whether an option would settle it."""
+    """A stretch of the file with this number. A reject comes with the error behind it, if there is one."""
 
     file: int
     rows: list[Row]
-    rejects: list[tuple[Reject, bool]]
+    rejects: list[tuple[Reject, RecordError | None]]
 
 
 _Parcel = list[tuple[int, list[Entry]]]
@@ -62,7 +62,9 @@ def _parcels(files: Sequence[File]) -> Iterator[_Parcel]:
     yield parcel
 
 
-def _check(file: File, entries: list[Entry], now: int) -> tuple[list[Row], list[tuple[Reject, bool]]]:
+def _check(
+    file: File, entries: list[Entry], now: int
+) -> tuple[list[Row], list[tuple[Reject, RecordError | None]]]:
     name, source, day_of = file.document.name, file.source, calendar().day_of
     rows: list[Row] = []
     rejects = []
@@ -79,5 +81,5 @@ def _check(file: File, entries: list[Entry], now: int) -> tuple[list[Row], list[
                 problem = error
         reason = "record is not UTF-8" if isinstance(problem, UnicodeError) else str(problem)
         bad = reject(f"{name}:{line}", reason.encode(errors="replace").decode(), raw)
-        rejects.append((bad, isinstance(problem, Ambiguous)))
+        rejects.append((bad, problem if isinstance(problem, RecordError) else None))
     return rows, rejects

@@ -1,24 +1,22 @@
 """Gathers the records of all the input files on disk, and hands them back in time order."""
 
 import logging
-import re
 import sqlite3
 from calendar import SATURDAY, SUNDAY
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from datetime import date
 from itertools import groupby, starmap
 
 from msgspec import Struct
 
-from tickertide.errors import InputError
+from tickertide.errors import InputError, NoTradingError
 from tickertide.records import SOURCES, Reject, Source
 from tickertide.streams.files.checking import Checked, File, check_files
 from tickertide.streams.files.documents import find_documents
 from tickertide.streams.files.formats import FIELDS
-from tickertide.streams.files.inputs import Inputs
+from tickertide.streams.files.inputs import Ambiguous, Inputs
 from tickertide.streams.files.price_tables import symbol_in_name
 from tickertide.streams.progress import Progress
 
@@ -144,12 +142,12 @@ class _Tally:
     def add(self, checked: Checked) -> None:
         self._valid += len(checked.rows)
         self._rejected += len(checked.rejects)
-        for bad, is_ambiguous in checked.rejects:
+        for bad, error in checked.rejects:
             self._first = self._first or f"{bad.origin}: {bad.reason}"
-            if is_ambiguous:
+            if isinstance(error, Ambiguous):
                 self._ambiguous = self._ambiguous or f"{bad.origin}: {bad.reason}"
-            if closed := re.fullmatch(r"(\d{4}-\d\d-\d\d) is not a trading day", bad.reason):
-                self._weekdays[date.fromisoformat(closed[1]).weekday()] += 1
+            if isinstance(error, NoTradingError) and error.day:
+                self._weekdays[error.day.weekday()] += 1
 
     def require_usable(self, file: File) -> None:
         if self._weekdays[SUNDAY] >= 3 and not self._weekdays[SATURDAY]:

@@ -155,7 +155,7 @@ def _parse(raw: bytes) -> Written:
     except ValueError as error:
         raise explain(error, raw) from None
     except RecursionError:
-        raise RecordError(f"record is nested deeper than the limit of {limits.NESTING}") from None
+        raise RecordError(f"record is nested deeper than the limit of {limits.NESTING}", "limit") from None
 
 
 def read_posts(

@@ -88,7 +88,7 @@ async def patiently(attempt: Callable[[], Awaitable[T]], doing: str) -> T:
             return await attempt()
         except (errors.KafkaError, OSError) as error:
             if isinstance(error, errors.BrokerResponseError) and not error.retriable:
-                raise BrokerError(f"Kafka refused {doing}: {error}") from None
+                raise BrokerError(f"Kafka refused {doing}: {error}", error.errno) from None
             say_waiting(f"{doing}: {error}")
             await asyncio.sleep(0.5)
 

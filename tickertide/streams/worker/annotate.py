@@ -8,9 +8,9 @@ from aiokafka import ConsumerRecord, TopicPartition
 
 from tickertide.errors import BrokerError
 from tickertide.operators.annotate.annotator import Annotator, Incoming
+from tickertide.operators.annotate.slicing import light_runs
 from tickertide.operators.batch import Batch, RowKind
-from tickertide.records import SOURCES, reject
-from tickertide.streams.slicing import light_runs
+from tickertide.records import SOURCES
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.journal import journal_records
 from tickertide.streams.worker.outbox import Outbox
@@ -51,16 +51,12 @@ class AnnotateStage:
 
     def _prepare(self, records: list[Incoming], is_ours: bool) -> tuple[Batch, Outbox]:
         """Records that another model's workers annotate go to the journal alone."""
-        batch, annotations, errors = self._annotator(records)
+        batch, annotations, refusals = self._annotator(records)
         with self._context.metrics.timer("encode"):
-            bad = [(records[row], why) for row, why in errors]
-            origin = self._context.origin
-            rejects = [
-                reject(origin(one.source, one.partition, one.offset), why, one.value) for one, why in bad
-            ]
+            rejects = [one.reject(self._context.origin) for one in refusals]
             outbox = Outbox().add(annotations=annotations, rejects=rejects) if is_ours else Outbox()
             outbox.topics["journal"] = [(None, record) for record in journal_records(batch)]
-            self._context.metrics.annotated(batch.rows, rejects)
+            self._context.metrics.annotated(batch.rows, refusals)
         return batch, outbox
 
     def _note_marks(self, batch: Batch) -> None:

@@ -219,7 +219,7 @@ class Worker:
         return task
 
     def _end(self, error: BaseException | None) -> None:
-        if isinstance(error, BrokerError) and "InconsistentGroupProtocol" in str(error):
+        if isinstance(error, BrokerError) and error.code == InconsistentGroupProtocolError.errno:
             error = StateError(_DISAGREES)
         if not self._ended.done():
             self._ended.set_exception(error) if error else self._ended.set_result(None)

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 
 from tickertide import limits
 from tickertide.errors import DamagedError, StateError
-from tickertide.operators.batch import Batch, RowKind
+from tickertide.operators.batch import Batch, Refusal, RowKind
 from tickertide.operators.market.ledger import Gap
-from tickertide.operators.market.live_marks import LIVE_AFTER_CLOSE
-from tickertide.operators.market.market import Market
-from tickertide.records import SOURCES, Opinion, Reject, Signal
-from tickertide.streams.runtime import timed
+from tickertide.operators.market.market import Closed, Market
+from tickertide.operators.trading_days import LIVE_AFTER_CLOSE
+from tickertide.records import Opinion, Reject, Signal
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.journal import JOURNAL
 from tickertide.streams.worker.outbox import Outbox
@@ -33,18 +32,21 @@ class Folding:
         self.waiting_since: int | None = None  # when the oldest live record without a signal reached Kafka
         self.term = context.term()
         self._context = context
-        self._market = Market(context.models, snapshot.market)
+        self._market = Market(context.models, snapshot.market, context.metrics.timer)
         self._name, self._editions = uuid.uuid4().hex[:6], 0
 
     def fold(self, records: list[tuple[int, bytes]]) -> Iterator[Outbox]:
         """Journal records by offset. A backlog of closes comes in several outboxes."""
         timer, outbox = self._context.metrics.timer, Outbox()
         for offset, value in records:
-            rejects = self._apply(offset, value)
-            outbox.add(rejects=rejects if self.term.has_begun else ())
-            for closed in timed(self._market.close_days(), timer, "close"):
-                with timer("encode"):
-                    self._add(outbox, closed.signals, closed.opinions)
+            for made in self._folded(offset, value):
+                if isinstance(made, Closed):
+                    with timer("encode"):
+                        self._add(outbox, made.signals, made.opinions)
+                elif isinstance(made, Gap):
+                    self.gaps.append(made)
+                else:
+                    outbox.add(rejects=[made])
                 if len(outbox) >= _RECORDS_AN_OUTBOX:
                     yield outbox
                     outbox = Outbox()
@@ -69,24 +71,18 @@ class Folding:
             opinions=[one for one in opinions if first <= one.day < end],
         )
 
-    def _apply(self, offset: int, value: bytes) -> list[Reject]:
+    def _folded(self, offset: int, value: bytes) -> Iterator[Reject | Gap | Closed]:
         where = f"{self._context.cluster.topic('journal')}@{offset}"
         try:
             with self._context.metrics.timer("market"):
                 batch = JOURNAL.decode(value)
-                refusals, gaps = self._market.apply(batch)
-        except DamagedError as error:  # Kafka's checksums guard ours, so another program wrote this one
-            return [Reject(origin=where, reason=str(error), record="")]
+            self._note_arrivals(batch)
+            for made in self._market.fold(batch):
+                yield made.reject(self._context.origin) if isinstance(made, Refusal) else made
+        except DamagedError as error:
+            yield Reject(origin=where, reason=str(error), record="")
         except StateError as error:
             raise StateError(f"{where} is refused: {error}") from None
-        self.gaps += gaps
-        self._note_arrivals(batch)
-        rejects = []
-        for row, symbol, reason in refusals:
-            source, partition, at = batch.rows[["source", "partition", "offset"]].item(row)
-            origin = self._context.origin(SOURCES[source], partition, at)
-            rejects.append(Reject(origin=origin, reason=reason, record=symbol))
-        return rejects
 
     def _note_arrivals(self, batch: Batch) -> None:
         valid, live = batch.rows["kind"] <= RowKind.BAR, batch.rows["live"]

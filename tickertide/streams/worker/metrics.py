@@ -1,27 +1,26 @@
 """A worker's Prometheus metrics. Every label has a bounded set of values."""
 
 import heapq
-import re
 import time
 from collections import Counter as Tally
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from tickertide.operators.batch import RowKind
+from tickertide.errors import Cause
+from tickertide.operators.batch import Refusal, RowKind
 from tickertide.operators.market.crowd.traffic import POST_SOURCES
 from tickertide.operators.market.state import MarketState
 from tickertide.operators.trading_days import NO_DAY, SECOND, calendar
-from tickertide.records import SOURCES, Reject, Signal
+from tickertide.records import SOURCES, Signal
 
 STOCKS = 50  # that have gauges
 _SECONDS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1200)
 _STAGES = ("decode", "tag", "describe", "embed", "encode", "market", "live", "close", "snapshot")
-_CAUSES = {"future": "in the future", "limit": "limit", "json": "JSON|UTF-8", "invalid": ""}
 _TALLIES = {
     "revised_bars": "Bars that replaced an earlier one, or came for a closed day.",
     "missing_bars": "Stocks with recent prices that had no bar at a close.",
@@ -70,7 +69,7 @@ class Metrics:
         self.sent = counter("records_out", "Records that this worker published.", "topic", outputs)
         self.lost = counter("records_lost", "Records that retention deleted unread.", "topic", SOURCES)
         self._unordered = counter("out_of_order", "Posts older than one before them.", "topic", POST_SOURCES)
-        self._rejects = counter("rejects", "Records that this worker rejected.", "cause", tuple(_CAUSES))
+        self._rejects = counter("rejects", "Records that this worker rejected.", "cause", get_args(Cause))
         self._stages = counter("stage_seconds", "Time spent in each stage.", "stage", _STAGES)
         self._batches = histogram("batch_records", "Records in a fetch.", (1, 4, 16, 64, 256, 1024, 4096))
         self._source_delay = histogram(
@@ -99,7 +98,7 @@ class Metrics:
         finally:
             self._stages.labels(stage).inc(time.perf_counter() - start)
 
-    def annotated(self, rows: np.ndarray, rejects: list[Reject]) -> None:
+    def annotated(self, rows: np.ndarray, refusals: list[Refusal]) -> None:
         """A partition's rows stand together."""
         self._batches.observe(len(rows))
         rows = rows[rows["kind"] != RowKind.MARK]
@@ -116,10 +115,7 @@ class Metrics:
                 self._newest[source, partition] = newest[-1]
         if len(delays := (rows["received"] - rows["time"])[rows["live"] & (rows["kind"] == RowKind.POST)]):
             self._source_delay.observe(max(np.sort(delays)[len(delays) // 2], 0) / SECOND)
-        causes = (
-            next(name for name, words in _CAUSES.items() if re.search(words, one.reason)) for one in rejects
-        )
-        for cause, count in Tally(causes).items():
+        for cause, count in Tally(one.error.cause for one in refusals).items():
             self._rejects.labels(cause).inc(count)
 
     def unassigned(self) -> None:
@@ -138,7 +134,7 @@ class Metrics:
             state.closed,
             sorted(state.days),
             behind,
-            state.silent,
+            state.crowd.silent,
             board,
         )
 

@@ -5,8 +5,9 @@ import pytest
 
 from tests.markets import Run, bar, filler, news, price_history, trading_days, tweet
 from tickertide.operators.annotate.fingerprints import fingerprints
+from tickertide.operators.annotate.named_levels import named_levels
 from tickertide.operators.batch import VOICE
-from tickertide.operators.market.crowd.levels import crowd_levels, named_levels
+from tickertide.operators.market.crowd.levels import crowd_levels
 from tickertide.records import Level, Numeral
 
 STORY = "$ACME just raised its guidance for the year because anvil demand in Europe keeps growing fast"

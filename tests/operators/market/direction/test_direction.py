@@ -62,7 +62,10 @@ def test_rebuilds_in_one_go_or_in_slices_keep_every_tweet_in_the_state(models, m
     running = Queries(stocks, "cpu")
     for part in np.array_split(np.array(tweets(200), object), 50):
         [day] = run.feed(part.tolist()).market.state.days.values()
-        state, whole = running.so_far(day.tweets), Queries(stocks, "cpu").so_far(day.tweets)
+        state, whole = (
+            running.so_far(day.direction.tweets),
+            Queries(stocks, "cpu").so_far(day.direction.tweets),
+        )
         np.testing.assert_allclose(
             *(one.weighted / one.normaliser[:, None] for one in (state, whole)), atol=1e-5
         )

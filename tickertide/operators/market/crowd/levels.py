@@ -1,47 +1,26 @@
 """The prices that the crowd names: targets, stops, and support or resistance."""
 
-import math
-import re
-from collections.abc import Sequence
-from typing import Final
+from typing import Final, Protocol
 
 import numpy as np
 from numba import njit
 
 from tickertide.operators.batch import LEVELS
 from tickertide.operators.market.crowd.repeat_weights import first_with_key
-from tickertide.records import Level, Levels, Numeral
+from tickertide.records import Level, Levels
 
-NO_LEVELS = (math.nan,) * 4
 _FARTHEST = 1.6  # a level is within this factor of the price
 _FEWEST_TO_OUTVOTE = 3
 _LARGEST_SPLIT = 60
-_TARGET, _STOP, _LEVEL = "forecast", "stop_loss", "support_or_resistance"
-_BEFORE_THE_FORMER = re.compile(r"\b(?:from|was|prior|previously|prev)\b\W*$", re.IGNORECASE)
-_AFTER_THE_FORMER = re.compile(r" ?(?:[-=]+(?:>|&gt;)|→) ?\$?\d")
 
 
-def named_levels(numerals: Sequence[Numeral], text: str) -> tuple[float, float, float, float] | None:
-    """One mention's first target, first stop, and lowest and highest level; NaN for those it lacks."""
-    found: dict[str, list[float]] = {}
-    for numeral in numerals:
-        if (
-            numeral.category in (_TARGET, _STOP, _LEVEL)
-            and 1e-9 < numeral.value < 1e9
-            and "%" not in numeral.text
-            and (numeral.category == _LEVEL or not _is_former(numeral, text))
-        ):
-            found.setdefault(numeral.category, []).append(numeral.value)
-    if not found:
-        return None
-    target, stop, levels = (found.get(category, [math.nan]) for category in (_TARGET, _STOP, _LEVEL))
-    return target[0], stop[0], min(levels), max(levels) if max(levels) > min(levels) else math.nan
+class Priced(Protocol):
+    """A stock's last price, and whether it seems adjusted for later splits."""
 
-
-def _is_former(numeral: Numeral, text: str) -> bool:
-    """As 40 is in "target raised from $40 to $65" and in "PT 40 -> 65"."""
-    before = _BEFORE_THE_FORMER.search(text, max(numeral.start - 16, 0), numeral.start)
-    return bool(before or _AFTER_THE_FORMER.match(text, numeral.end))
+    @property
+    def price(self) -> float | None: ...
+    @property
+    def adjusted(self) -> bool: ...
 
 
 def crowd_levels(

@@ -6,7 +6,7 @@ Each function judges every group by itself. A group's rows stand together, and `
 import numpy as np
 from numba import njit
 
-from tickertide.operators.annotate.fingerprints import KEYS
+from tickertide.operators.batch import KEYS
 
 
 @njit(cache=True, nogil=True)

@@ -7,92 +7,102 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from tickertide.operators.market.crowd.day import CrowdDay
 from tickertide.operators.market.crowd.repeat_weights import group_ends, repeat_weights
 from tickertide.operators.market.crowd.traffic import EDGES
-from tickertide.operators.market.day import Day
 from tickertide.operators.market.sample import Sample
 from tickertide.operators.trading_days import HOUR
 
 HALF_LIFE = 4 * HOUR
+# NaN where there is no post to tell from.
+FIGURES = np.dtype(
+    [
+        ("authors", np.int64),
+        ("sentiment", np.float64),
+        ("sentiment_tweets", np.float64),
+        ("sentiment_news", np.float64),
+        ("sentiment_decayed", np.float64),
+        ("sentiment_z", np.float64),
+        ("buzz", np.float64),
+        ("buzz_z", np.float64),
+        ("novelty", np.float64),
+    ]
+)
+_TWEETS, _NEWS, _DECAYED = range(3)
 
 
-class Crowd(NamedTuple):
-    """By the symbol's place in those asked for. NaN where there is no post to tell from."""
+class Sums(NamedTuple):
+    """By the symbol's place in those asked for."""
 
-    authors: np.ndarray
-    sentiment: np.ndarray
-    sentiment_tweets: np.ndarray
-    sentiment_news: np.ndarray
-    sentiment_decayed: np.ndarray
-    buzz: np.ndarray
-    novelty: np.ndarray
+    figures: np.ndarray  # of FIGURES, but for the z-scores
     profile: np.ndarray  # [symbols, 2, periods from 1 on]: buzz, and buzz times sentiment
     levels: dict[int, tuple[np.ndarray, np.ndarray]]  # the voices that name a price, and their weights
 
 
-def measure(day: Day, wanted: np.ndarray, end: int, skipped: np.ndarray | None) -> Crowd:
-    """`wanted` are symbols' numbers, and `profile` covers the 24 hours to `end`.
-
-    While the day runs, the `skipped` ones come out as if they had no posts. For its close, that is None.
-    """
-    places = np.zeros(len(day.symbols), np.int64)
+def measure(day: CrowdDay, wanted: np.ndarray, end: int, *, final: bool) -> Sums:
+    """`wanted` are symbols' numbers, all of them if `final`. `profile` covers the 24 hours to `end`."""
+    places = np.zeros(len(day.newest), np.int64)
     places[wanted] = np.arange(len(wanted))
-    groups, index = day.voices.kept() if skipped is None else day.voices.held(wanted[~skipped])
+    groups, index = day.voices.kept() if final else day.voices.held(wanted)
     voices, place, posts = day.voices.rows.take(index), places[groups], day.counts[wanted].sum(1)
-    if skipped is not None:
-        posts[skipped] = 0
-    figures, profile, weights, names_a_level = _sums(
-        place, group_ends(place), voices, posts, day.newest[wanted], EDGES + end
+    figures = np.zeros(len(wanted), FIGURES)
+    profile, weights, names_a_level = _sum_up(
+        figures, place, group_ends(place), voices, posts, day.newest[wanted], EDGES + end
     )
-    authors, naming = figures[0].astype(np.int64), np.flatnonzero(names_a_level)
     if len(sampled := np.flatnonzero(np.bincount(place, minlength=len(wanted)) < posts)):
-        authors[sampled] = _authors(day.authors, wanted[sampled])
+        figures["authors"][sampled] = _authors(day.authors, wanted[sampled])
+    naming = np.flatnonzero(names_a_level)
     starts = np.flatnonzero(np.diff(place[naming], prepend=-1)).tolist()
     named, weights, place = voices.take(naming), weights[naming], place[naming].tolist()
     levels = {place[a]: (named[a:b], weights[a:b]) for a, b in pairwise([*starts, len(naming)])}
-    return Crowd(authors, *figures[1:], profile=profile, levels=levels)  # type: ignore[misc]
+    return Sums(figures, profile, levels)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _sums(
+def _sum_up(
+    figures: np.ndarray,
     place: np.ndarray,
     ends: np.ndarray,
     voices: np.ndarray,
     posts: np.ndarray,
     newest: np.ndarray,
     edges: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Crowd's first seven fields [7, symbols], its profile, each voice's weight, and which name a level."""
-    figures, profile = np.full((7, len(posts)), np.nan), np.zeros((len(posts), 2, len(edges) - 1))
-    figures[0] = figures[5] = 0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Fills `figures` in. Returns the profile, each voice's weight, and which voices name a level."""
+    for its in figures:
+        its["sentiment"] = its["sentiment_tweets"] = its["sentiment_news"] = np.nan
+        its["sentiment_decayed"] = its["novelty"] = np.nan
+    profile = np.zeros((len(posts), 2, len(edges) - 1))
     names_a_level, start = np.zeros(len(voices), np.bool_), 0
     weights, novelty, is_new_author = repeat_weights(voices, np.ones(len(voices)), ends)
-    sums = np.empty((3, 2))  # of tweets, of news and by recency: weight, and weight times sentiment
+    sums = np.empty((2, 3))
+    buzz, tone = sums[0], sums[1]  # weight, and weight times sentiment
     for end in ends:
-        symbol, sums[:], authors, novel = place[start], 0, 0, 0.0
-        unsampled = posts[symbol] / (end - start)
+        symbol, sums[:], novel = place[start], 0, 0.0
+        its, unsampled = figures[symbol], posts[symbol] / (end - start)
         for row in range(start, end):
             voice, weight = voices[row], weights[row]
-            authors, novel = authors + is_new_author[row], novel + novelty[row]
+            its["authors"] += is_new_author[row]
+            novel += novelty[row]
             recency = math.exp((voice["time"] - newest[symbol]) * (math.log(2) / HALF_LIFE))
-            period = -1
+            source, period = _NEWS if voice["is_news"] else _TWEETS, -1
             for edge in range(len(edges) - 1):
                 period += voice["time"] > edges[edge]
             for column, value in enumerate((weight, weight * voice["sentiment"])):
-                sums[np.int64(voice["is_news"]), column] += value
-                sums[2, column] += value * recency
+                sums[column, source] += value
+                sums[column, _DECAYED] += value * recency
                 if period >= 0:
                     profile[symbol, column, period] += value * unsampled
             for level in range(len(voice["levels"])):
                 names_a_level[row] |= not math.isnan(voice["levels"][level])
-        total = sums[0, 0] + sums[1, 0]
-        figures[0, symbol] = authors
-        figures[1, symbol] = (sums[0, 1] + sums[1, 1]) / total
-        for kind in range(3):
-            figures[2 + kind, symbol] = sums[kind, 1] / sums[kind, 0]
-        figures[5, symbol], figures[6, symbol] = total * unsampled, novel / (end - start)
+        total = buzz[_TWEETS] + buzz[_NEWS]
+        its["sentiment"] = (tone[_TWEETS] + tone[_NEWS]) / total
+        its["sentiment_tweets"] = tone[_TWEETS] / buzz[_TWEETS]
+        its["sentiment_news"] = tone[_NEWS] / buzz[_NEWS]
+        its["sentiment_decayed"] = tone[_DECAYED] / buzz[_DECAYED]
+        its["buzz"], its["novelty"] = total * unsampled, novel / (end - start)
         start = end
-    return figures, profile, weights, names_a_level
+    return profile, weights, names_a_level
 
 
 def _authors(authors: Sample, symbols: np.ndarray) -> np.ndarray:

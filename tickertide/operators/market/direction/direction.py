@@ -11,8 +11,8 @@ from tickertide.kernels.arrays import to_device, to_numpy
 from tickertide.kernels.attention import Readout, readout
 from tickertide.operators.decoding import Quote
 from tickertide.operators.loaded_models import Models
-from tickertide.operators.market.day import Day
 from tickertide.operators.market.direction.candles import Candles
+from tickertide.operators.market.direction.day import DirectionDay
 from tickertide.operators.market.direction.prices import Features, Prices
 from tickertide.operators.market.direction.queries import Queries, tweet_weights
 from tickertide.operators.market.direction.stock_vectors import StockVectors
@@ -116,13 +116,14 @@ class Direction:
         self._state = state
         self._today: _Today | None = None
 
-    def live(self, day: Day, symbols: list[str]) -> dict[str, Call]:
+    def live(self, day: DirectionDay, symbols: list[str]) -> dict[str, Call]:
         """Provisional calls. A stock with no bar yet counts as unchanged, and repeats its last close's."""
         today = self._prepare(day)
         rows = np.array([today.frame.rows[one] for one in symbols if one in today.frame.rows], np.int64)
         return self._calls(day, today, rows, final=False)[0]
 
-    def close(self, day: Day) -> tuple[dict[str, Call], Windows]:
+    def close(self, day: DirectionDay, named: list[str]) -> tuple[dict[str, Call], Windows]:
+        """`named` are the symbols that the day's tweets give by number."""
         state, today = self._state, self._prepare(day)
         state.rename(day.candles.renames.values())
         symbols, features = today.prices.symbols, today.features
@@ -137,7 +138,7 @@ class Direction:
         state.trends = {one: trends for one, trends in state.trends.items() if one > oldest}
         tweets = day.tweets.rows[: day.tweets.size]
         unseen = set(symbols).difference(self._models.embedder.symbols)
-        state.vectors.learn(unseen, list(day.symbols), tweets, tweet_weights(tweets))
+        state.vectors.learn(unseen, named, tweets, tweet_weights(tweets))
         state.last = {
             one: (call.p_up, call.score)
             for one, call in calls.items()
@@ -158,7 +159,7 @@ class Direction:
         self._state.rename(quotes)
         self._today = None
 
-    def _prepare(self, day: Day) -> _Today:
+    def _prepare(self, day: DirectionDay) -> _Today:
         before, version = self._today, (day.day, day.candles.version)
         if before and before.version == version:
             return before
@@ -173,7 +174,7 @@ class Direction:
         return self._today
 
     def _calls(
-        self, day: Day, today: _Today, rows: np.ndarray, *, final: bool
+        self, day: DirectionDay, today: _Today, rows: np.ndarray, *, final: bool
     ) -> tuple[dict[str, Call], np.ndarray]:
         """The calls on the stocks in `rows`, and their inputs [rows, 33] for today."""
         frame, features, device = today.frame, today.features, self._models.device

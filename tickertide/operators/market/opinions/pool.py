@@ -1,38 +1,28 @@
-"""The day's few posts worth reading: their quality, a bounded pool of candidates, and the picks."""
+"""A day's bounded pool of candidates for opinions, and the picks from it."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from tickertide.models.opinions import GROUPS
 from tickertide.models.tagger.tagger import VECTOR_SIZE
-from tickertide.operators.annotate.fingerprints import KEYS
+from tickertide.operators.batch import KEYS
 from tickertide.operators.market.crowd.repeat_weights import count_copies, group_ends
 from tickertide.operators.market.opinions.dpp import select, select_in_each
 from tickertide.operators.market.sample import Sample
-from tickertide.records import Mention
 
 A_STOCK, FOR_THE_MARKET = 3, 10
-QUOTED_CHARACTERS = 1000
 MARKET = -1
 
-_CLEAREST_NEUTRAL = 0.3  # of positive minus negative
-_FEWEST_WORDS = 5
-_MOST_STOCKS = 3
 _MARKET_POOL = 256
 # A stock's pool has a place for each group and each eighth of the authors, and the best post holds it.
 # So one account can take only an eighth of the places, and one text only its group's.
 _AUTHOR_LOTS = 8
 _PLACES = GROUPS * _AUTHOR_LOTS
-_REASON = re.compile(
-    r"\b(?:because|due to|after|since|despite|amid|thanks to|so that|given|driven|earnings|eps|revenues?|sales|"
-    r"guidance|outlook|forecasts?|margins?|profits?|growth|demand|valuation|cash|debt|dividends?|buybacks?|"
-    r"upgraded?|downgraded?|approval|lawsuit|merger|deal|support|resistance|breakout|volume|oversold|overbought)\b"
-)
 
 POOLED = np.dtype(
     [
@@ -58,30 +48,6 @@ class Pick(NamedTuple):
 
 
 Picks = Iterator[tuple[int, list[Pick]]]
-
-
-def qualities(
-    voices: np.ndarray, words: np.ndarray, mentions: Sequence[Mention], texts: Sequence[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which mentions are opinions, and their quality from 0 to 1: a clear stance, a reason and numbers."""
-    stance = np.abs(voices["sentiment"])
-    chosen = np.flatnonzero(
-        (stance > _CLEAREST_NEUTRAL) & (words >= _FEWEST_WORDS) & (voices["share"] * _MOST_STOCKS > 0.99)
-    )
-    reasons = np.array(
-        [len(_REASON.findall(texts[at][:QUOTED_CHARACTERS].lower())) for at in chosen.tolist()]
-    )
-    numbers = np.array([len(mentions[at].numerals) for at in chosen.tolist()])
-    substance = (
-        0.25
-        + 0.35 * np.minimum(reasons / 2, 1)
-        + 0.2 * np.minimum(numbers / 2, 1)
-        + 0.2 * np.minimum(words[chosen] / 20, 1)
-    )
-    second_hand = (voices["is_retweet"] | voices["is_news"])[chosen]
-    return chosen, stance[chosen] * substance * np.sqrt(voices["share"][chosen]) * np.where(
-        second_hand, 0.6, 1
-    )
 
 
 def empty_pool() -> Sample:
@@ -132,10 +98,16 @@ def picks(pool: Sample, wanted: np.ndarray) -> Picks:
     yield MARKET, chosen(best[select(rows.take(best), quality[best], FOR_THE_MARKET)])
 
 
-def not_yet_shown(picks: Picks, pool: Sample, shown: dict[int, list[str]]) -> Picks:
-    """Those `picks` that differ from the `shown` post ids, which are brought up to date."""
-    for symbol, chosen in picks:
-        posts = [pool.texts[pick.place][0] for pick in chosen]
-        if shown.get(symbol) != posts:
-            shown[symbol] = posts
-            yield symbol, chosen
+class OpinionsDay(Struct):
+    pool: Sample = field(default_factory=empty_pool)
+    unreviewed: set[int] = set()  # the symbols whose live opinions may be out of date
+    shown: dict[int, list[str]] = {}  # the posts last published as live opinions, by symbol or MARKET
+
+    def changed_picks(self) -> Picks:
+        """The picks that differ from those last shown, among the `unreviewed`."""
+        wanted, self.unreviewed = np.array(sorted(self.unreviewed)), set()
+        for symbol, chosen in picks(self.pool, wanted):
+            posts = [self.pool.texts[pick.place][0] for pick in chosen]
+            if self.shown.get(symbol) != posts:
+                self.shown[symbol] = posts
+                yield symbol, chosen

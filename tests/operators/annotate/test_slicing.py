@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from tickertide.streams.slicing import light_runs
+from tickertide.operators.annotate.slicing import light_runs
 
 
 def runs_of(texts):
