@@ -9,6 +9,7 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
+from datetime import datetime
 
 from aiokafka import TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
@@ -27,6 +28,16 @@ def tickertide(*arguments, check=True, **options):
     return done
 
 
+def refused_worker(cluster, folder, *options, command=COMMAND):
+    """The last line of a worker that must not start."""
+    worker = Worker(cluster, folder, *options, command=command)
+    try:
+        assert worker.process.wait(120) == 1, worker.log()
+    finally:
+        worker.process.kill()
+    return worker.log().splitlines()[-1]
+
+
 def kafka_options(cluster):
     return ["--broker", cluster.broker, "--prefix", cluster.prefix, "--partitions", str(cluster.partitions)]
 
@@ -41,13 +52,13 @@ def eventually(condition, seconds=180, explain=str):
 
 
 class Worker:
-    def __init__(self, cluster, folder, *options, env=None):
+    def __init__(self, cluster, folder, *options, env=None, command=COMMAND):
         self.port = free_port()
         folder.mkdir(parents=True, exist_ok=True)
         self._log = folder / f"worker-{self.port}.log"
         own = ["--data-dir", folder / f"worker-{self.port}", "--web-port", self.port]
         with self._log.open("wb") as log:
-            command = [*COMMAND, "worker", *kafka_options(cluster), *map(str, [*own, *options])]
+            command = [*command, "worker", *kafka_options(cluster), *map(str, [*own, *options])]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
 
     def log(self):
@@ -80,6 +91,10 @@ class Worker:
 
         return eventually(checked, explain=self.log)
 
+    def has_closed(self, signals):
+        close = datetime.fromisoformat(signals[-1]["time"]).timestamp()
+        return self.wait(lambda: self.metric("tickertide_watermark_timestamp_seconds") == close)
+
     def ready(self):
         self.wait(lambda: self.get("/readyz")[0] == 200)
         return self
@@ -90,8 +105,8 @@ class Worker:
 
 
 @contextmanager
-def running_worker(cluster, folder, *options, env=None):
-    worker = Worker(cluster, folder, *options, env=env)
+def running_worker(cluster, folder, *options, **more):
+    worker = Worker(cluster, folder, *options, **more)
     try:
         yield worker.ready()
     finally:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-_OF_A_REIGN = ("journal", "snapshots", "workers")
+_OF_A_GENERATION = ("journal", "snapshots", "workers")
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,12 @@ class Cluster:
     sasl_mechanism: str | None = None
     sasl_username: str | None = None
     sasl_password: str | None = field(default=None, repr=False)
-    reign: int = 0
+    generation: int = 0
 
     def topic(self, name: str) -> str:
-        return self.prefix + (self.of_reign(name) if name in _OF_A_REIGN else name)
+        return self.prefix + name + (self.suffix if name in _OF_A_GENERATION else "")
 
-    def of_reign(self, name: str) -> str:
+    @property
+    def suffix(self) -> str:
         """Each model that the stream has run has a state of its own, numbered from the second on."""
-        return f"{name}.{self.reign}" if self.reign else name
+        return f".{self.generation}" if self.generation else ""

@@ -27,7 +27,7 @@ def worker(
     ] = 1200,
     replace: Annotated[
         str | None,
-        Option(metavar="MODEL_ID", help="Catch up, then take over from this running model at a close."),
+        Option(metavar="MODEL_ID", help="Catch up, then take over from this running model."),
     ] = None,
 ) -> None:
     """Run a Faust worker. For more throughput or for failover, run it again with another --web-port.

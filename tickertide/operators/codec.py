@@ -1,6 +1,8 @@
-"""The stored form of journal records and snapshots: a kind, a format version, and MessagePack."""
+"""Stored formats: a kind, a version, and the steps that bring each older version up to date."""
 
 import ast
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
@@ -13,32 +15,45 @@ from tickertide.errors import DamagedError, StateError
 T = TypeVar("T")
 
 
-class Codec(Generic[T]):
-    """A struct's layout is its format: change one, and raise its version."""
+@dataclass(frozen=True)
+class Format(Generic[T]):
+    """A struct's layout is its format. A change to it adds a step to `upgrades`, which raises the version.
 
-    def __init__(self, kind: str, version: int, layout: type[T]) -> None:
-        self._kind, self._version = kind, version
-        self._header = f"tickertide {kind} {version}\n".encode()
-        self._decoder = msgspec.msgpack.Decoder(layout, dec_hook=_array)
+    The first step turns version 1 into version 2, and so on. Steps work on plain lists and dicts.
+    """
+
+    kind: str
+    layout: type[T]
+    upgrades: tuple[Callable[[Any], Any], ...] = ()
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.upgrades)
+
+    def read(self, version: int, body: bytes | memoryview | msgspec.Raw, syntax: Any = msgspec.json) -> T:
+        if version > self.version:
+            raise StateError(
+                f"it is {self.kind} format {version} and this tickertide reads {self.version}: upgrade tickertide"
+            )
+        try:
+            for upgrade in self.upgrades[max(version, 1) - 1 :]:
+                body = syntax.encode(upgrade(syntax.decode(body)))
+            return syntax.decode(body, type=self.layout, dec_hook=_array)
+        except (ValueError, TypeError, LookupError, SyntaxError) as error:
+            raise DamagedError(f"the {self.kind} is damaged: {error}") from None
 
     def encode(self, value: T) -> bytearray:
-        stored = bytearray(self._header)
+        """A line with the kind and the version, and then MessagePack."""
+        stored = bytearray(f"tickertide {self.kind} {self.version}\n".encode())
         msgspec.msgpack.Encoder(enc_hook=_fields).encode_into(value, stored, len(stored))
         return stored
 
     def decode(self, stored: bytes | bytearray) -> T:
-        if not stored.startswith(self._header):
-            name, _, version = stored[:40].partition(b"\n")[0].rpartition(b" ")
-            if name == f"tickertide {self._kind}".encode() and version.isdigit():
-                raise StateError(
-                    f"it is {self._kind} format {int(version)} and this tickertide reads {self._version}: "
-                    "upgrade tickertide"
-                )
-            raise DamagedError(f"it is not a tickertide {self._kind}")
-        try:
-            return self._decoder.decode(memoryview(stored)[len(self._header) :])
-        except (ValueError, TypeError, SyntaxError) as error:
-            raise DamagedError(f"the {self._kind} is damaged: {error}") from None
+        line = stored[:40].partition(b"\n")[0]
+        name, _, version = line.rpartition(b" ")
+        if name != f"tickertide {self.kind}".encode() or not version.isdigit():
+            raise DamagedError(f"it is not a tickertide {self.kind}")
+        return self.read(int(version), memoryview(stored)[len(line) + 1 :], msgspec.msgpack)
 
 
 def _fields(array: np.ndarray) -> tuple[str, tuple[int, ...], memoryview]:

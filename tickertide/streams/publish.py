@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from tickertide.errors import InputError
-from tickertide.operators.trading_days import LIVE_AFTER_CLOSE, NO_DAY, calendar, to_date
+from tickertide.operators.trading_days import LIVE_AFTER_CLOSE, NO_DAY, calendar, to_date, to_day
 from tickertide.records import Source
 from tickertide.settings import Cluster
 from tickertide.streams.files.history import History
@@ -34,7 +34,7 @@ async def publish(
     skip_closed: bool = False,
 ) -> Published:
     async with sending(cluster) as sender, controlling(cluster, sender) as control:
-        closed = max(map(control.day, [MARKED, *control.keys(CLOSED)]))
+        closed = max([control.day(MARKED), *map(to_day, control.all(CLOSED).values())])
         if history.first_post_day is not None and history.first_post_day <= closed and not skip_closed:
             raise InputError(
                 f"these posts start on {to_date(history.first_post_day)}, but the days through "

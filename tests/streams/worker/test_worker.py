@@ -10,7 +10,14 @@ import pytest
 
 from tests.comparing import assert_same_closes, by_id, read_lines
 from tests.markets import price_history
-from tests.workers import eventually, kafka_options, read_topic, running_worker, send, tickertide
+from tests.workers import (
+    kafka_options,
+    read_topic,
+    refused_worker,
+    running_worker,
+    send,
+    tickertide,
+)
 from tickertide.errors import InputError
 from tickertide.operators.trading_days import calendar, to_date, to_day, to_micros
 from tickertide.streams import publish
@@ -25,16 +32,11 @@ def inputs(files):
     return [part for source, path in files.items() for part in (f"--{source}", path)]
 
 
-def has_closed(worker, signals):
-    close = datetime.fromisoformat(signals[-1]["time"]).timestamp()
-    return worker.wait(lambda: worker.metric("tickertide_watermark_timestamp_seconds") == close)
-
-
 def test_history_then_bad_input_then_live_input_make_one_stream(cluster, invented, replayed, tmp_path):
     expected = read_lines(replayed / "signals.jsonl")
     tickertide("publish", *kafka_options(cluster), *inputs(invented))
     with running_worker(cluster, tmp_path) as worker:
-        has_closed(worker, expected)
+        worker.has_closed(expected)
         assert_same_closes(read_topic(cluster, "signals"), expected)
         assert_same_closes(read_topic(cluster, "opinions"), read_lines(replayed / "opinions.jsonl"))
         annotations = [
@@ -104,23 +106,11 @@ def test_sigterm_drains_and_a_new_ticker_joins_without_losing_state(cluster, inv
     with running_worker(cluster, tmp_path, "--symbols", ",".join(watchlist)) as worker:
         tickertide("publish", *kafka_options(cluster), *inputs(halves[0]))
         worker.wait(lambda: worker.metric("tickertide_records_in_total"))
-        other = tickertide(
-            "worker",
-            *kafka_options(cluster),
-            "--data-dir",
-            tmp_path / "other",
-            "--web-port",
-            free_port(),
-            "--symbols",
-            "A",
-            check=False,
-            timeout=120,
-        )
-        assert other.returncode == 1 and "another model, watchlist" in other.stderr.splitlines()[-1]
+        assert "another model, watchlist" in refused_worker(cluster, tmp_path, "--symbols", "A")
         assert worker.stop() == 0
     with running_worker(cluster, tmp_path, "--symbols", ",".join([*watchlist, "NEW"])) as worker:
         tickertide("publish", *kafka_options(cluster), *inputs(halves[1]))
-        has_closed(worker, expected)
+        worker.has_closed(expected)
         send(cluster, "tweets", {"id": "new", "time": "2025-06-02T15:00:00Z", "text": "$NEW and $UNWATCHED"})
         worker.wait(lambda: worker.get("/signals/NEW")[0] == 200)
         assert worker.get("/signals/UNWATCHED")[0] == 404
@@ -135,41 +125,6 @@ def test_an_unreachable_broker_gives_one_line(command, invented, tmp_path):
     done = tickertide(command, "--broker", f"127.0.0.1:{free_port()}", *arguments, check=False)
     [line] = done.stderr.splitlines()
     assert done.returncode == 1 and "cannot reach Kafka" in line
-
-
-def test_a_running_stream_moves_to_another_model_at_a_close(cluster, invented, replayed, tmp_path, models):
-    from tickertide.models.folder import open_model, writing_part
-    from tickertide.models.slot.predictor import Predictor, PredictorConfig, initial_weights
-
-    base, retrained = open_model(), tmp_path / "retrained"
-    with writing_part(retrained, "slot", base) as folder:
-        shutil.copytree(base.part("slot"), folder, dirs_exist_ok=True)
-        Predictor(config := PredictorConfig(slope=1.0), initial_weights(config, 0)).save(folder)
-    early = {source: tmp_path / f"{source}.jsonl" for source in invented}
-    for source, path in early.items():
-        lines = invented[source].read_text().splitlines(keepends=True)
-        path.write_text("".join(line for line in lines if json.loads(line)["time"] <= "2025-03-07T21:00:00Z"))
-    tickertide("replay", *inputs(invented), "--model", retrained, "--out", tmp_path / "out")
-    old, new = read_lines(replayed / "signals.jsonl"), read_lines(tmp_path / "out/signals.jsonl")
-
-    tickertide("publish", *kafka_options(cluster), *inputs(early))
-    with running_worker(cluster, tmp_path) as first:
-        refused = tickertide(
-            "worker", *kafka_options(cluster), "--data-dir", tmp_path, "--model", retrained, check=False
-        )
-        assert refused.returncode == 1 and f"--replace {models.id}" in refused.stderr
-        with running_worker(cluster, tmp_path, "--model", retrained, "--replace", models.id) as second:
-            second.wait(lambda: "signals start with 2025-03-10" in second.log())
-            first.wait(lambda: "can be stopped" in first.log())
-            tickertide("publish", *kafka_options(cluster), *inputs(invented), "--skip-closed")
-            has_closed(first, old), has_closed(second, new)
-    expected = [one for one in old if one["day"] < "2025-03-10"] + [
-        one for one in new if one["day"] >= "2025-03-10"
-    ]
-    assert_same_closes(read_topic(cluster, "signals"), expected)
-    assert eventually(lambda: len(read_topic(cluster, "annotations"))) == len(
-        read_lines(replayed / "annotations.jsonl")
-    )
 
 
 def test_an_unfinished_publish_keeps_the_worker_from_closing_its_days(

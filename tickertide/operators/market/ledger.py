@@ -22,17 +22,22 @@ class Outcome(IntEnum):
 
 
 class Gap(NamedTuple):
-    """Offsets that never came: deleted by retention, or taken by a producer's transaction markers."""
+    """Offsets that never came: deleted by retention, or taken by a producer's transaction markers.
+
+    If it `may_be_lost`, they may also be rows of a batch that never reached the market.
+    """
 
     source: str
     partition: int
     start: int
     end: int
+    may_be_lost: bool
 
 
 class _Lane(Struct, array_like=True):
     next: int = 0
     mark: int = NO_DAY
+    may_have_lost: bool = True  # since its last row
 
 
 class Ledger(Struct):
@@ -52,12 +57,17 @@ class Ledger(Struct):
             new.append(offset >= lane.next)
             if offset >= lane.next:
                 if offset > lane.next:
-                    gaps.append(Gap(SOURCES[source], partition, lane.next, offset))
-                lane.next = offset + 1
+                    gaps.append(Gap(SOURCES[source], partition, lane.next, offset, lane.may_have_lost))
+                lane.next, lane.may_have_lost = offset + 1, False
                 if kind == _MARK:
                     lane.mark = max(lane.mark, day)
         self.marked = min(self.marks())
         return np.array(new, bool), np.array(marks, np.int64), gaps
+
+    def miss_a_batch(self) -> None:
+        for lanes in self.lanes:
+            for lane in lanes:
+                lane.may_have_lost = True
 
     def marks(self) -> list[int]:
         return [lane.mark for lanes in self.lanes for lane in lanes]

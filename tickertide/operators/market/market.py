@@ -86,6 +86,12 @@ class Market:
                 made += signals.opinions(day, edition, day.opinions.changed_picks())
         return made
 
+    def repeat_live(self) -> None:
+        """Have the next live signals and opinions cover every stock of the open days."""
+        for day in self.state.days.values():
+            day.changed.update(day.symbols.values())
+            day.opinions.shown = {}
+
     def _close_days(self) -> Iterator[Closed]:
         state, marked = self.state, self.state.ledger.marked
         for number in sorted(one for one in {*state.days, *state.late_quotes, marked} if one <= marked):

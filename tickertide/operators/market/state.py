@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from tickertide.operators.decoding import Quote
 from tickertide.operators.market.crowd.crowd import Crowd
 from tickertide.operators.market.day import Day
+from tickertide.operators.market.direction.day import DirectionDay
 from tickertide.operators.market.direction.direction import DirectionState
 from tickertide.operators.market.ledger import Ledger
 from tickertide.operators.market.seen_ids import SeenIds
@@ -25,3 +26,10 @@ class MarketState(Struct):
 
     def tally(self, name: str, count: int = 1) -> None:
         self.tallies[name] = self.tallies.get(name, 0) + count
+
+    def change_model(self, model: str, dimensions: int) -> None:
+        """All stays but the tweets' embeddings, which mean nothing to another model."""
+        if model != self.model:
+            self.model, self.direction.vectors.sums = model, {}
+            for day in self.days.values():
+                day.direction.tweets = DirectionDay.empty(day.day, dimensions).tweets

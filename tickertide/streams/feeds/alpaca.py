@@ -11,6 +11,7 @@ from typing import Literal
 from aiohttp import ClientWebSocketResponse
 from msgspec import Raw, Struct, json
 
+from tickertide.operators.codec import Format
 from tickertide.operators.trading_days import HOUR, MINUTE, SECOND, calendar, to_date, to_day, to_micros
 from tickertide.records import Bar
 from tickertide.streams.feeds.alpaca_history import CHECK_KEYS, DELAY, AlpacaHistory, Article, Prices, keyed
@@ -57,6 +58,9 @@ class _Cursor(Struct):
     through: dict[str, int] = {}
 
 
+CURSOR = Format("Alpaca cursor", _Cursor)
+
+
 @dataclass
 class Alpaca:
     link: Link
@@ -69,7 +73,7 @@ class Alpaca:
     async def run(self) -> None:
         link, days = self.link, calendar()
         channels: tuple[Channel, ...] = ("bars", "news") if self.with_news else ("bars",)
-        with link.cursor(_Cursor) as self._cursor:
+        with link.cursor(CURSOR) as self._cursor:
             self._settled = link.now()
             await self._persist(partial(self._settle, BACKFILLED_DAYS))
             self.history.report_unpriced(set(self._official))

@@ -7,6 +7,7 @@ from datetime import datetime
 from msgspec import Struct, json
 
 from tickertide.operators.annotate.mentions import MentionFinder
+from tickertide.operators.codec import Format
 from tickertide.operators.trading_days import HOUR, SECOND, to_datetime, to_micros
 from tickertide.records import Tweet
 from tickertide.streams.feeds.link import Dropped, FeedError, Link, Refused, frames, reading_ahead
@@ -45,6 +46,9 @@ class _Cursor(Struct):
     time: int = 0
 
 
+CURSOR = Format("Bluesky cursor", _Cursor)
+
+
 @dataclass
 class Bluesky:
     """`url` picks the protocol: version 2 lives under /xrpc/."""
@@ -55,7 +59,7 @@ class Bluesky:
 
     async def run(self) -> None:
         self._finder, self._decoder = MentionFinder(), json.Decoder(_Event)
-        with self.link.cursor(_Cursor) as self._cursor:
+        with self.link.cursor(CURSOR) as self._cursor:
             try:
                 await self.link.keep_connected("bluesky", self._follow)
             except Refused as error:

@@ -16,6 +16,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 from msgspec import json
 
 from tickertide.errors import TickertideError
+from tickertide.operators.codec import Format
 from tickertide.operators.trading_days import SECOND
 from tickertide.streams.feeds.metrics import FeedMetrics
 from tickertide.streams.feeds.outlet import Outlet
@@ -87,8 +88,8 @@ class Link:
     sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
     _working_since: dict[str, int | None] = field(default_factory=dict)
 
-    def cursor(self, kind: type[T], part: str = "") -> AbstractContextManager[Stored[T]]:
-        return holding(self.stem.with_name(f"{self.stem.name}{part}.json"), kind)
+    def cursor(self, form: Format[T], part: str = "") -> AbstractContextManager[Stored[T]]:
+        return holding(self.stem.with_name(f"{self.stem.name}{part}.json"), form)
 
     def quote(self, said: object) -> str:
         """A vendor's words, fit for a log: short, printable and without keys."""

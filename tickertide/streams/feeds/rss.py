@@ -15,6 +15,7 @@ from yarl import URL
 
 from tickertide import limits
 from tickertide.operators.annotate.mentions import MentionFinder
+from tickertide.operators.codec import Format
 from tickertide.operators.trading_days import SECOND, to_datetime
 from tickertide.records import News
 from tickertide.streams.feeds.link import (
@@ -44,6 +45,9 @@ class _Cursor(Struct):
     seen: list[str] = []
 
 
+CURSOR = Format("RSS cursor", _Cursor)
+
+
 @dataclass
 class Rss:
     """With a `watchlist`, only the items that name one of its stocks are kept."""
@@ -65,7 +69,7 @@ class Rss:
     async def _follow(self, name: str, url: str) -> None:
         link, backoff, has_worked = self.link, Backoff(), False
         link.set_working(name, False)
-        with link.cursor(_Cursor, f"-{content_id(url)[:16]}") as cursor:
+        with link.cursor(CURSOR, f"-{content_id(url)[:16]}") as cursor:
             while True:
                 try:
                     url = await self._poll(url, cursor)

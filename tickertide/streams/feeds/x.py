@@ -10,6 +10,7 @@ from msgspec import Raw, Struct, json
 
 from tickertide.errors import RecordError
 from tickertide.operators.annotate.mentions import MentionFinder
+from tickertide.operators.codec import Format
 from tickertide.operators.trading_days import MINUTE, SECOND, calendar
 from tickertide.records import Tweet
 from tickertide.streams.feeds import x_rules
@@ -25,7 +26,7 @@ from tickertide.streams.feeds.link import (
 )
 from tickertide.streams.feeds.outlet import Keyed
 from tickertide.streams.feeds.stored import holding
-from tickertide.streams.feeds.x_spending import Spending, Spent
+from tickertide.streams.feeds.x_spending import SPENT, Spending
 from tickertide.streams.files.posts import Written, to_record
 
 log = logging.getLogger(__name__)
@@ -81,6 +82,9 @@ class _Cursor(Struct):
     gap: tuple[int, int] | None = None
 
 
+CURSOR = Format("X cursor", _Cursor)
+
+
 def _id_at(time: int) -> int:
     """Ids start with the millisecond of their making."""
     return (time // 1000 - _ID_EPOCH_MS) << 22
@@ -104,8 +108,8 @@ class X:
         self._finder, self._has_rules = MentionFinder(), False
         # The bill is the account's, whichever destination the posts go to.
         with (
-            holding(link.stem.with_name("x-spending.json"), Spent) as spent,
-            link.cursor(_Cursor) as self._cursor,
+            holding(link.stem.with_name("x-spending.json"), SPENT) as spent,
+            link.cursor(CURSOR) as self._cursor,
         ):
             self._spending = Spending(link, spent, self.cap, self.price)
             self._spending.require()

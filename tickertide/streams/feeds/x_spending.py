@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
+from tickertide.operators.codec import Format
 from tickertide.operators.trading_days import to_datetime
 from tickertide.streams.feeds.link import FeedError, Link
 from tickertide.streams.feeds.stored import Stored
@@ -12,6 +13,9 @@ from tickertide.streams.feeds.stored import Stored
 class Spent(Struct):
     month: str = ""
     posts: int = 0
+
+
+SPENT = Format("record of spending", Spent)
 
 
 @dataclass

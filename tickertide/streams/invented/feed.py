@@ -11,6 +11,7 @@ from datetime import date
 from msgspec import Struct
 
 from tickertide.errors import InputError
+from tickertide.operators.codec import Format
 from tickertide.operators.trading_days import NO_DAY, SECOND, calendar, to_date, to_day
 from tickertide.settings import Cluster
 from tickertide.streams.board.board import INVENTED_PREFIX
@@ -21,8 +22,6 @@ from tickertide.streams.kafka.control import MARKED, controlling
 from tickertide.streams.kafka.sender import sending
 
 log = logging.getLogger(__name__)
-
-_RECIPE = "invented"  # the control topic's key
 
 
 class Recipe(Struct):
@@ -35,6 +34,9 @@ class Recipe(Struct):
     @classmethod
     def new(cls, seed: int, tweets: int, now: int) -> "Recipe":
         return cls(seed, tweets, to_date(calendar().ending_with(calendar().last_ended(now), PAST_DAYS)[0]))
+
+
+RECIPE = Format("invented", Recipe)
 
 
 def due(recipe: Recipe, marked: int, clock: Callable[[], int]) -> Iterator[list[Event] | int]:
@@ -60,11 +62,11 @@ async def feed_invented(cluster: Cluster, seed: int, tweets: int, metrics: FeedM
         return time.time_ns() // 1000
 
     async with sending(cluster) as sender, controlling(cluster, sender) as control:
-        recipe = control.get(_RECIPE, Recipe)
+        recipe = control.get(RECIPE)
         if recipe is None:
             if control.day(MARKED) != NO_DAY:
                 raise InputError(f"the topics under {cluster.prefix} hold another stream: try a new --prefix")
-            await control.put(_RECIPE, recipe := Recipe.new(seed, tweets, clock()))
+            await control.put(RECIPE, recipe := Recipe.new(seed, tweets, clock()))
         log.info(
             "an invented market from %s on, with seed %d, to %s", recipe.start, recipe.seed, cluster.prefix
         )

@@ -123,6 +123,7 @@ async def reading(cluster: Cluster, *partitions: TopicPartition) -> AsyncIterato
         **client_options(cluster),
         enable_auto_commit=False,
         auto_offset_reset="none",
+        isolation_level="read_committed",
         max_partition_fetch_bytes=4 << 20,
     )
     try:

@@ -6,12 +6,13 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from datetime import date
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from tickertide.errors import StateError
+from tickertide.operators.codec import Format
 from tickertide.operators.trading_days import NO_DAY, to_date, to_day
 from tickertide.records import SOURCES, Mark, Source
 from tickertide.settings import Cluster
@@ -20,14 +21,23 @@ from tickertide.streams.kafka.sender import Keyed, Sender
 
 T = TypeVar("T")
 
-MARKED = "marked"  # the newest day that was marked on every input partition
-CLOSED = "closed"  # the newest day that the market has closed; one a reign
-PUBLISHING = "publishing"  # rewritten while `publish` runs, and deleted when it ends
-OWNER = "owner"  # where the market's owner serves HTTP; one a reign
+MARKED = Format("marked", date)  # the newest day that was marked on every input partition
+CLOSED = Format("closed", date)  # the newest day that the market has closed; one a generation
+PUBLISHING = Format("publishing", int)  # rewritten while `publish` runs, and deleted when it ends
+OWNER = Format("owner", str)  # where the market's owner serves HTTP; one a generation
+
+
+class _Entry(NamedTuple):
+    version: int
+    value: bytes
+    changed: float
 
 
 class Control:
-    """`idle` answers questions about offsets, which would queue behind `consumer`'s long polls."""
+    """A key is a format's kind and a suffix. The value is JSON, and a header holds its version, or it is 1.
+
+    `idle` answers questions about offsets, which would queue behind `consumer`'s long polls.
+    """
 
     def __init__(
         self, consumer: AIOKafkaConsumer, idle: AIOKafkaConsumer, partition: TopicPartition, sender: Sender
@@ -35,33 +45,38 @@ class Control:
         self._consumer, self._idle = consumer, idle
         self._partition = partition
         self._sender = sender
-        self._values: dict[str, bytes] = {}
-        self._changed: dict[str, float] = {}
+        self._entries: dict[str, _Entry] = {}
         self._next = 0
         self._polling = asyncio.Lock()
 
-    def get(self, key: str, kind: type[T]) -> T | None:
+    def get(self, form: Format[T], suffix: str = "") -> T | None:
+        entry = self._entries.get(key := form.kind + suffix)
         try:
-            return msgspec.json.decode(self._values[key], type=kind) if key in self._values else None
-        except ValueError as error:
-            raise StateError(f"{self._partition.topic} holds an unreadable {key!r} record: {error}") from None
+            return form.read(entry.version, entry.value) if entry else None
+        except StateError as error:
+            raise StateError(f"{key!r} in {self._partition.topic} is refused: {error}") from None
 
-    def day(self, key: str) -> int:
-        written = self.get(key, date)
+    def all(self, form: Format[T], start: str = "") -> dict[str, T]:
+        """By suffix, of those whose suffix has this `start`."""
+        suffixes = [key.removeprefix(form.kind) for key in self._entries if key.startswith(form.kind + start)]
+        return {suffix: value for suffix in suffixes if (value := self.get(form, suffix)) is not None}
+
+    def day(self, form: Format[date], suffix: str = "") -> int:
+        written = self.get(form, suffix)
         return to_day(written) if written else NO_DAY
 
-    def age(self, key: str) -> float:
+    def age(self, form: Format[T], suffix: str = "") -> float:
         """Seconds since this process saw the key written; infinite if it has no value."""
-        return time.monotonic() - self._changed.get(key, -math.inf)
+        entry = self._entries.get(form.kind + suffix)
+        return time.monotonic() - entry.changed if entry else math.inf
 
-    def keys(self, prefix: str) -> list[str]:
-        return [key for key in self._values if key.startswith(prefix)]
-
-    async def put(self, key: str, value: Any) -> None:
+    async def put(self, form: Format[T], value: T | None, suffix: str = "") -> None:
         """None deletes the key."""
-        encoded = None if value is None else msgspec.json.encode(value)
-        await self._sender.send_to("control", 0, [(key.encode(), encoded)])
-        self._store(key, encoded)
+        key, encoded = form.kind + suffix, None if value is None else msgspec.json.encode(value)
+        await self._sender.send_to(
+            "control", 0, [(key.encode(), encoded)], [("version", b"%d" % form.version)]
+        )
+        self._store(key, encoded, form.version)
 
     async def publish(self, records: Iterable[tuple[Source, bytes, bytes] | int]) -> None:
         """Send (source, key, value) to the input topics. A day among them is marked on every partition."""
@@ -101,15 +116,15 @@ class Control:
                 return
             fetched = await patiently(lambda: self._consumer.getmany(timeout_ms=200), self._partition.topic)
             for record in fetched.get(self._partition, ()):
-                self._store((record.key or b"").decode(errors="replace"), record.value)
+                version = int(dict(record.headers).get("version", 1))
+                self._store((record.key or b"").decode(errors="replace"), record.value, version)
                 self._next = record.offset + 1
 
-    def _store(self, key: str, value: bytes | None) -> None:
+    def _store(self, key: str, value: bytes | None, version: int) -> None:
         if value is None:
-            self._values.pop(key, None)
-            self._changed.pop(key, None)
+            self._entries.pop(key, None)
         else:
-            self._values[key], self._changed[key] = value, time.monotonic()
+            self._entries[key] = _Entry(version, value, time.monotonic())
 
 
 @asynccontextmanager

@@ -35,7 +35,9 @@ async def copy_retained(
         topic, path = cluster.topic(source), folder / f"{source}.jsonl"
         with path.open("wb") as file:
             for number in range(partitions[topic]):
-                async for records in _retained(cluster, TopicPartition(topic, number)):
+                async for records in held_records(cluster, TopicPartition(topic, number)):
+                    if not records:
+                        await check_reachable(cluster)
                     lines = [line for record in records if (line := _line(source, record))]
                     file.writelines(lines)
                     copied, bad = copied + len(lines), bad + len(records) - len(lines)
@@ -57,16 +59,18 @@ def _line(source: Source, record: ConsumerRecord) -> bytes | None:
     return msgspec.json.format(record.value, indent=-1) + b"\n"
 
 
-async def _retained(cluster: Cluster, partition: TopicPartition) -> AsyncIterator[list[ConsumerRecord]]:
+async def held_records(
+    cluster: Cluster, partition: TopicPartition, part: slice = slice(None)
+) -> AsyncIterator[list[ConsumerRecord]]:
+    """Of that `part` of its offsets, the records that the partition holds now."""
     async with reading(cluster, partition) as consumer:
         first, end = await extent(consumer, partition)
-        consumer.seek(partition, first)
+        start, end, _ = part.indices(end)
+        consumer.seek(partition, max(first, start))
         while await consumer.position(partition) < end:
             try:
                 fetched = await consumer.getmany(timeout_ms=1000)
             except OffsetOutOfRangeError:  # retention overtook the reading
                 await consumer.seek_to_beginning(partition)
                 continue
-            if not fetched:
-                await check_reachable(cluster)
             yield [record for record in fetched.get(partition, []) if record.offset < end]

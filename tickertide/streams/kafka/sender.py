@@ -13,6 +13,7 @@ from tickertide.streams.kafka.connection import client_options, let_go, patientl
 from tickertide.streams.kafka.topics import ensure_topics
 
 Keyed = tuple[bytes | None, bytes | None]
+Headers = list[tuple[str, bytes]] | None
 _BATCH_BYTES = 900_000
 _RECORD_OVERHEAD = 24
 # After a batch has expired in a long outage, or the broker has forgotten it, a producer never recovers.
@@ -40,13 +41,15 @@ class Sender:
             routed[self.partition_of(topic, record[0])].append(record)
         await asyncio.gather(*(self.send_to(topic, number, part) for number, part in routed.items()))
 
-    async def send_to(self, topic: str, partition: int, records: Sequence[Keyed]) -> list[int]:
+    async def send_to(
+        self, topic: str, partition: int, records: Sequence[Keyed], headers: Headers = None
+    ) -> list[int]:
         """Send to one partition, and return the first offset of each batch that this took."""
         offsets = []
         # One batch at a time: if a batch expired while its successor got through, order would break.
         async with self._turns[topic, partition]:
             for batch in _batches(records):
-                offsets.append(await self._deliver(self._cluster.topic(topic), partition, batch))
+                offsets.append(await self._deliver(self._cluster.topic(topic), partition, batch, headers))
         return offsets
 
     async def close(self) -> None:
@@ -54,12 +57,12 @@ class Sender:
         if producer:
             await let_go(producer.stop())
 
-    async def _deliver(self, topic: str, partition: int, records: Sequence[Keyed]) -> int:
+    async def _deliver(self, topic: str, partition: int, records: Sequence[Keyed], headers: Headers) -> int:
         async def attempt() -> int:
             producer = self._producer or await self._connect()
             builder = producer.create_batch()
             for key, value in records:
-                appended = builder.append(key=key, value=value, timestamp=None)
+                appended = builder.append(key=key, value=value, timestamp=None, headers=headers)
                 assert appended, "_batches keeps a batch under the producer's size"
             try:
                 return (await (await producer.send_batch(builder, topic, partition=partition))).offset

@@ -3,6 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
+from operator import itemgetter
 
 from aiokafka import ConsumerRecord, TopicPartition
 
@@ -23,6 +24,7 @@ class AnnotateStage:
     def __init__(self, annotator: Annotator, context: Context) -> None:
         self.pacing = Pacing()
         self._annotator, self._context = annotator, context
+        self._committed: dict[TopicPartition, int] = {}  # by the generation before
         self._sources = {context.cluster.topic(source): source for source in SOURCES}
         self._thread = ThreadPoolExecutor(1, "annotate")  # off the event loop, or heartbeats starve
 
@@ -33,14 +35,24 @@ class AnnotateStage:
                 raise BrokerError(
                     f"{topic} has gained partitions: restart every worker, so that all count them"
                 )
+        left, term, loop = await self._left_over(fetched), self._context.term(), asyncio.get_running_loop()
         records = [
-            Incoming(self._sources[topic], number, one.offset, one.timestamp * 1000, one.value or b"")
-            for (topic, number), its_records in fetched.items()
+            (
+                term.since <= one.timestamp * 1000 < term.until
+                or (bool(left) and one.offset in left[partition]),
+                Incoming(
+                    self._sources[one.topic],
+                    one.partition,
+                    one.offset,
+                    one.timestamp * 1000,
+                    one.value or b"",
+                ),
+            )
+            for partition, its_records in fetched.items()
             for one in its_records
         ]
-        term, loop = self._context.term(), asyncio.get_running_loop()
-        for is_ours, alike in groupby(records, lambda record: term.since <= record.received < term.until):
-            for run in light_runs(list(alike)):
+        for is_ours, alike in groupby(records, itemgetter(0)):
+            for run in light_runs([record for _, record in alike]):
                 async with self._context.market_turn:
                     preparing = loop.run_in_executor(self._thread, self._prepare, run, is_ours)
                 batch, outbox = await preparing
@@ -48,6 +60,28 @@ class AnnotateStage:
                 self._note_marks(batch)
         for partition, its_records in fetched.items():
             self.pacing.read_through(partition, its_records[-1].offset)
+
+    async def _left_over(self, fetched: Fetched) -> dict[TopicPartition, set[int]]:
+        """The offsets that the generation before was to annotate and never will. While it runs, it is waited for."""
+        context, is_gone = self._context, False
+        while context.cluster.generation:
+            rollout = context.rollout()
+            term = rollout.term(earlier := rollout.predecessor(context.cluster.generation))
+            left = {
+                partition: {
+                    one.offset
+                    for one in records
+                    if one.offset >= self._committed.get(partition, 0)
+                    and term.since <= one.timestamp * 1000 < term.until
+                }
+                for partition, records in fetched.items()
+            }
+            if is_gone or not any(left.values()):
+                return left
+            if not (is_gone := not await context.is_running(earlier)):
+                await asyncio.sleep(0.2)
+            self._committed = await context.committed(earlier)
+        return {}
 
     def _prepare(self, records: list[Incoming], is_ours: bool) -> tuple[Batch, Outbox]:
         """Records that another model's workers annotate go to the journal alone."""

@@ -22,16 +22,18 @@ from tickertide.operators.annotate.annotator import Annotator
 from tickertide.records import SOURCES, Signal
 from tickertide.settings import Cluster, EngineSettings
 from tickertide.streams.engine import load_models, warm_up
-from tickertide.streams.kafka.connection import check_reachable
+from tickertide.streams.kafka.connection import administering, check_reachable
 from tickertide.streams.kafka.control import CLOSED, OWNER, controlling
 from tickertide.streams.kafka.sender import sending
 from tickertide.streams.runtime import limit_threads, spare_the_collector
 from tickertide.streams.worker.annotate import AnnotateStage
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.fetches import SESSION_SECONDS, Fetch, Group, fetching_app
+from tickertide.streams.worker.journal import JOURNAL
 from tickertide.streams.worker.metrics import Metrics
 from tickertide.streams.worker.owner import Owner
-from tickertide.streams.worker.rollout import choose_reign
+from tickertide.streams.worker.rollout import NEVER, Rollout
+from tickertide.streams.worker.snapshots import SNAPSHOT
 from tickertide.streams.worker.web import serving
 
 log = logging.getLogger(__name__)
@@ -40,7 +42,7 @@ _DRAIN_SECONDS = 20
 _STUCK_SECONDS = 60
 _LAG_SECONDS = 2
 _DISAGREES = (
-    "the running workers have another model, watchlist or names file: "
+    "the running workers have another model, watchlist or names file, or are of another release: "
     "start this one with theirs, or stop them all first"
 )
 
@@ -64,9 +66,14 @@ async def run_worker(engine: EngineSettings, cluster: Cluster, settings: WorkerS
     spare_the_collector()
     sys.setswitchinterval(0.001)  # a record passes four threads, and each would wait 5 ms for its turn
     async with sending(cluster) as sender, controlling(cluster, sender) as control:
-        cluster = replace(cluster, reign=choose_reign(control, cluster, models.id, settings.replaces))
-    async with sending(cluster) as sender, controlling(cluster, sender) as control:
-        context = Context(cluster, models, sender, control, Metrics(models.id), settings.grace)
+        number = Rollout.read(control).choose(models.id, settings.replaces, is_packaged=engine.model is None)
+    cluster = replace(cluster, generation=number)
+    async with (
+        sending(cluster) as sender,
+        controlling(cluster, sender) as control,
+        administering(cluster) as admin,
+    ):
+        context = Context(cluster, models, sender, control, admin, Metrics(models.id), settings.grace)
         worker = Worker(context, engine, settings)
         async with serving(worker, context.metrics.registry, settings.web_host, settings.web_port):
             log.info("model %s, serving on %s:%d", models.id, settings.web_host, settings.web_port)
@@ -88,7 +95,10 @@ class Worker:
         self._owner: tuple[Owner, asyncio.Task[None]] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
-        agreed = msgspec.json.encode([context.models.id, engine.symbols, engine.names], order="sorted")
+        formats = JOURNAL.version, SNAPSHOT.version
+        agreed = msgspec.json.encode(
+            [formats, context.models.id, engine.symbols, engine.names], order="sorted"
+        )
         group = Group(context.cluster, f"tickertide-{xxh3_64_hexdigest(agreed)}", self._held, self._end)
         self._app, self._consumer = fetching_app(group, str(settings.data_dir))
         inputs = self._app.topic(*map(context.cluster.topic, SOURCES))
@@ -121,6 +131,8 @@ class Worker:
             return "draining"
         if not self._joined:
             return "joining the group"
+        if self._context.term().since == NEVER:
+            return "catching up with the retained input"
         return "recovering the market" if self._owner and self.board() is None else self.unhealthy()
 
     def board(self) -> dict[str, Signal] | None:
@@ -128,7 +140,7 @@ class Worker:
         return recovered.board if recovered else None
 
     def owner_url(self) -> str | None:
-        return None if self._owner else self._context.control.get(self._context.cluster.of_reign(OWNER), str)
+        return None if self._owner else self._context.control.get(OWNER, self._context.cluster.suffix)
 
     async def _annotate(self, fetches: faust.StreamT[Fetch]) -> None:
         async for fetch in fetches:
@@ -198,7 +210,7 @@ class Worker:
         await self._consumer.leave()
 
     def _held(self) -> set[TopicPartition]:
-        return self._stage.pacing.held(self._context.control.day(self._context.cluster.of_reign(CLOSED)))
+        return self._stage.pacing.held(self._context.control.day(CLOSED, self._context.cluster.suffix))
 
     def _url(self) -> str:
         host = self._settings.web_host

@@ -1,16 +1,19 @@
 """What a worker's parts share."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import for_code
 
 from tickertide.operators.loaded_models import Models
 from tickertide.settings import Cluster
+from tickertide.streams.kafka.connection import patiently
 from tickertide.streams.kafka.control import Control
 from tickertide.streams.kafka.sender import Sender
 from tickertide.streams.worker.metrics import Metrics
-from tickertide.streams.worker.rollout import Term, term
+from tickertide.streams.worker.rollout import Rollout, Term
 
 
 @dataclass(frozen=True)
@@ -19,14 +22,35 @@ class Context:
     models: Models
     sender: Sender
     control: Control
+    admin: AIOKafkaAdminClient
     metrics: Metrics
     grace: float  # seconds from a close to the worker's mark
     # Held while the market computes. The annotator starts no batch then: all signals wait for the market.
     market_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    def term(self) -> Term:
+    def rollout(self) -> Rollout:
         """Call it on the event loop, where the control topic is read."""
-        return term(self.control, self.cluster.reign)
+        return Rollout.read(self.control)
+
+    def term(self) -> Term:
+        return self.rollout().term(self.cluster.generation)
+
+    async def is_running(self, generation: int) -> bool:
+        group = replace(self.cluster, generation=generation).topic("workers")
+
+        async def has_members() -> bool:
+            [answer] = await self.admin.describe_consumer_groups([group])
+            code, _, _, _, _, members, *_ = answer.groups[0]
+            if code:
+                raise for_code(code)(group)
+            return bool(members)
+
+        return await patiently(has_members, f"group {group}")
+
+    async def committed(self, generation: int) -> dict[TopicPartition, int]:
+        group = replace(self.cluster, generation=generation).topic("workers")
+        offsets = await patiently(lambda: self.admin.list_consumer_group_offsets(group), f"group {group}")
+        return {partition: one.offset for partition, one in offsets.items()}
 
     async def extent(self, source: str, partition: int) -> tuple[int, int]:
         return await self.control.extent(TopicPartition(self.cluster.topic(source), partition))

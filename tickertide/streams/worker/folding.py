@@ -3,7 +3,11 @@
 import heapq
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, field
+from datetime import date
+
+from msgspec import json
 
 from tickertide import limits
 from tickertide.errors import DamagedError, StateError
@@ -15,88 +19,102 @@ from tickertide.records import Opinion, Reject, Signal
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.journal import JOURNAL
 from tickertide.streams.worker.outbox import Outbox
-from tickertide.streams.worker.snapshots import Snapshot
+from tickertide.streams.worker.rollout import Term
+from tickertide.streams.worker.snapshots import SNAPSHOT, Snapshot
 
 _BOARD = limits.SYMBOLS_A_DAY + limits.PRICED_SYMBOLS
 _RECORDS_AN_OUTBOX = 5000
 _BACKFILL_SECONDS = 3  # after the last of its records
 
 
+@dataclass
+class Folded:
+    closes: list[Closed] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    unreadable: list[Reject] = field(default_factory=list)  # journal records
+
+
 class Folding:
-    """Keeps `snapshot` current, so that it can be saved whenever the outboxes so far are delivered."""
+    """It may be saved whenever all that it has folded is delivered."""
 
     def __init__(self, context: Context, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-        self.gaps: list[Gap] = []
+        self.offset, self.state = snapshot.offset, snapshot.market
+        self.board = json.decode(snapshot.board, type=dict[str, Signal])
         self.history_at = time.monotonic()  # when history last came through
         self.waiting_since: int | None = None  # when the oldest live record without a signal reached Kafka
-        self.term = context.term()
-        self._context = context
+        self._context, self._first_day = context, context.term().first_day
         self._market = Market(context.models, snapshot.market, context.metrics.timer)
         self._name, self._editions = uuid.uuid4().hex[:6], 0
 
-    def fold(self, records: list[tuple[int, bytes]]) -> Iterator[Outbox]:
-        """Journal records by offset. A backlog of closes comes in several outboxes."""
-        timer, outbox = self._context.metrics.timer, Outbox()
+    def fold(self, records: list[tuple[int, bytes]]) -> Iterator[Folded]:
+        """Journal records by offset. A backlog of closes comes in several parts."""
+        folded = Folded()
         for offset, value in records:
-            for made in self._folded(offset, value):
-                if isinstance(made, Closed):
-                    with timer("encode"):
-                        self._add(outbox, made.signals, made.opinions)
-                elif isinstance(made, Gap):
-                    self.gaps.append(made)
-                else:
-                    outbox.add(rejects=[made])
-                if len(outbox) >= _RECORDS_AN_OUTBOX:
-                    yield outbox
-                    outbox = Outbox()
-            self.snapshot.offset = offset + 1
-        if outbox:
-            yield outbox
+            where = f"{self._context.cluster.topic('journal')}@{offset}"
+            try:
+                for made in self._market.fold(self._batch(value)):
+                    if isinstance(made, Gap):
+                        folded.gaps.append(made)
+                    elif isinstance(made, Refusal):
+                        folded.rejects.append(made.reject(self._context.origin))
+                    else:
+                        folded.closes.append(made)
+                        if sum(len(one.signals) for one in folded.closes) >= _RECORDS_AN_OUTBOX:
+                            yield folded
+                            folded = Folded()
+            except DamagedError as error:
+                folded.unreadable.append(Reject(origin=where, reason=str(error), record=""))
+                self.state.ledger.miss_a_batch()
+            except StateError as error:
+                raise StateError(f"{where} is refused: {error}") from None
+            self.offset = offset + 1
+        if any(vars(folded).values()):
+            yield folded
 
-    def live(self, *, with_opinions: bool) -> Outbox:
+    def outbox(self, folded: Folded, term: Term, published: Set[tuple[str, date, str | None]]) -> Outbox:
+        signals = [one for closed in folded.closes for one in closed.signals]
+        opinions = [one for closed in folded.closes for one in closed.opinions]
+        if published:
+            signals = [one for one in signals if ("signals", one.day, one.symbol) not in published]
+            opinions = [one for one in opinions if ("opinions", one.day, one.symbol) not in published]
+        with self._context.metrics.timer("encode"):
+            return self._outbox(term, signals, opinions).add(rejects=folded.rejects + folded.unreadable)
+
+    def live(self, term: Term, *, with_opinions: bool) -> Outbox:
+        if term.first_day < self._first_day:  # it has taken over days on which it was silent
+            self._first_day = term.first_day
+            self._market.repeat_live()
         # Live records depend on timing, so their ids name the owner: no other will repeat one.
         self._editions += 1
         tag = f"{self._name}-{self._editions}"
         with self._context.metrics.timer("live"):
             backfilling = time.monotonic() < self.history_at + _BACKFILL_SECONDS
             signals = self._market.live_signals(tag, oldest_only=backfilling, clock=time.monotonic())
-            return self._add(Outbox(), signals, self._market.live_opinions(tag) if with_opinions else [])
+            return self._outbox(term, signals, self._market.live_opinions(tag) if with_opinions else [])
 
-    def _add(self, outbox: Outbox, signals: list[Signal], opinions: list[Opinion]) -> Outbox:
-        """Only what falls in this model's term is published."""
-        first, end = self.term.first_day, self.term.end_day
-        return outbox.add(
-            signals=self._shown([one for one in signals if first <= one.day < end]),
-            opinions=[one for one in opinions if first <= one.day < end],
-        )
+    def encoded(self) -> bytearray:
+        with self._context.metrics.timer("snapshot"):
+            return SNAPSHOT.encode(Snapshot(self.offset, self.state, json.encode(self.board)))
 
-    def _folded(self, offset: int, value: bytes) -> Iterator[Reject | Gap | Closed]:
-        where = f"{self._context.cluster.topic('journal')}@{offset}"
-        try:
-            with self._context.metrics.timer("market"):
-                batch = JOURNAL.decode(value)
-            self._note_arrivals(batch)
-            for made in self._market.fold(batch):
-                yield made.reject(self._context.origin) if isinstance(made, Refusal) else made
-        except DamagedError as error:
-            yield Reject(origin=where, reason=str(error), record="")
-        except StateError as error:
-            raise StateError(f"{where} is refused: {error}") from None
+    def _outbox(self, term: Term, signals: list[Signal], opinions: list[Opinion]) -> Outbox:
+        """Only what falls in this generation's term is published."""
+        first, end = term.first_day, term.end_day
+        signals = [one for one in signals if first <= one.day < end]
+        for signal in signals:
+            if signal.day >= self.board.get(signal.symbol, signal).day:
+                self.board[signal.symbol] = signal
+        if len(self.board) > 2 * _BOARD:
+            self.board = dict(heapq.nlargest(_BOARD, self.board.items(), lambda item: item[1].time))
+        return Outbox().add(signals=signals, opinions=[one for one in opinions if first <= one.day < end])
 
-    def _note_arrivals(self, batch: Batch) -> None:
+    def _batch(self, value: bytes) -> Batch:
+        with self._context.metrics.timer("market"):
+            batch = JOURNAL.decode(value)
         valid, live = batch.rows["kind"] <= RowKind.BAR, batch.rows["live"]
         live = live & (batch.rows["received"] > time.time_ns() // 1000 - LIVE_AFTER_CLOSE)
-        if (valid & ~live & (batch.rows["day"] > self.snapshot.market.closed)).any():
+        if (valid & ~live & (batch.rows["day"] > self.state.closed)).any():
             self.history_at = time.monotonic()
         if self.waiting_since is None and (valid & live).any():
             self.waiting_since = int(batch.rows["received"][valid & live].min())
-
-    def _shown(self, signals: list[Signal]) -> list[Signal]:
-        board = self.snapshot.board
-        for signal in signals:
-            if signal.day >= board.get(signal.symbol, signal).day:
-                board[signal.symbol] = signal
-        if len(board) > 2 * _BOARD:
-            self.snapshot.board = dict(heapq.nlargest(_BOARD, board.items(), lambda item: item[1].time))
-        return signals
+        return batch

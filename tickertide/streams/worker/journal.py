@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from tickertide.operators.batch import Batch
-from tickertide.operators.codec import Codec
+from tickertide.operators.codec import Format
 
-JOURNAL = Codec("journal record", 1, Batch)
+JOURNAL = Format("journal record", Batch)
 RECORD_BYTES = 512 * 1024
 
 

@@ -67,7 +67,9 @@ class Metrics:
         outputs = ("annotations", "signals", "opinions", "rejects", "journal")
         self._read = counter("records_in", "Records that this worker read.", "topic", SOURCES)
         self.sent = counter("records_out", "Records that this worker published.", "topic", outputs)
-        self.lost = counter("records_lost", "Records that retention deleted unread.", "topic", SOURCES)
+        self.lost = counter(
+            "records_lost", "Records that never reached the market.", "topic", (*SOURCES, "journal")
+        )
         self._unordered = counter("out_of_order", "Posts older than one before them.", "topic", POST_SOURCES)
         self._rejects = counter("rejects", "Records that this worker rejected.", "cause", get_args(Cause))
         self._stages = counter("stage_seconds", "Time spent in each stage.", "stage", _STAGES)

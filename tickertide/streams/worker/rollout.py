@@ -1,92 +1,105 @@
 """Which model publishes when. A model is never swapped in place: its successor builds a state of its own.
 
-Each reign has its own consumer group, journal and snapshots. A successor reads the retained input in
+Each generation has its own consumer group, journal and snapshots. A new one reads the retained input in
 silence. Once it has caught up, it names the day from which its signals replace its predecessor's.
 """
 
-import time
 from datetime import date
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from tickertide.errors import StateError
-from tickertide.operators.trading_days import SECOND, calendar, to_date
-from tickertide.settings import Cluster
-from tickertide.streams.kafka.control import Control
+from tickertide.operators.codec import Format
+from tickertide.operators.trading_days import calendar, to_date, to_day
+from tickertide.streams.kafka.control import CLOSED, Control
 
-_KEY = "reign/"
-_NOTICE = 10 * SECOND  # for every annotator to hear of the change
-_NEVER = 2**63
+NEVER = 2**63
+# The ids of the models that releases have packaged. A stream on one of them moves to the next by itself.
+PACKAGED_MODELS = ["7f5eb7cea102"]
 
 
-class Reign(Struct):
+class Generation(Struct):
     """It publishes signals from `first_day` on, and annotations of what reaches Kafka from `since` on."""
 
     model: str
     first_day: date = date.max
-    since: int = _NEVER
+    since: int = NEVER
+
+    @property
+    def has_begun(self) -> bool:
+        return self.since != NEVER
+
+
+GENERATION = Format("reign/", Generation)
 
 
 class Term(NamedTuple):
-    """From a reign's start up to its successor's."""
+    """From a generation's start up to its successor's."""
 
     first_day: date
     end_day: date
     since: int
     until: int
 
-    @property
-    def has_begun(self) -> bool:
-        return self.since != _NEVER
 
+class Rollout(NamedTuple):
+    """The generations by number, and the last day that each has closed."""
 
-def choose_reign(control: Control, cluster: Cluster, model: str, replaces: str | None) -> int:
-    """The number of the reign that a worker with this model joins."""
-    reigns = _reigns(control)
-    ruling = [number for number, reign in reigns.items() if reign.since != _NEVER]
-    if not ruling:
-        return 0
-    newest, current = max(reigns), reigns[ruling[-1]].model
-    if current == model:
-        return ruling[-1]
-    if reigns[newest].model == model:
-        return newest
-    if replaces == current:
-        return newest + 1
-    if len(ruling) > 1 and reigns[ruling[-2]].model == model:
-        return ruling[-2]  # it may have its last day to finish
-    raise StateError(
-        f"the topics under {cluster.prefix} run model {current}, and this is {model}: give that one with --model, "
-        f"move them to this one with --replace {current}, or start a new stream with another --prefix"
-    )
+    generations: dict[int, Generation]
+    closed: dict[int, date]
 
+    @classmethod
+    def read(cls, control: Control) -> "Rollout":
+        generations = {int(number): one for number, one in control.all(GENERATION).items()}
+        return cls(generations, {int(suffix[1:] or 0): day for suffix, day in control.all(CLOSED).items()})
 
-async def register(control: Control, number: int, model: str) -> None:
-    """By the market's owner: the group has by then let in the workers of one model only."""
-    await control.catch_up()
-    if number not in _reigns(control):
-        await control.put(f"{_KEY}{number}", Reign(model) if number else Reign(model, date.min, 0))
+    def choose(self, model: str, replaces: str | None, *, is_packaged: bool) -> int:
+        """The generation that a worker joins. A `--replace` works once, however often its worker restarts."""
+        if not self.generations:
+            return 0
+        new = max(self.generations) + 1
+        current = self.predecessor(new)
+        running = self.generations[current].model
+        mine = sorted(number for number, one in self.generations.items() if one.model == model)
+        if replaces == f"{running}.{new}":
+            return new
+        if mine and mine[-1] >= current:
+            return mine[-1]
+        repeats = any(
+            number and self.generations[self.predecessor(number)].model == running for number in mine
+        )
+        if (replaces == running and not repeats) or (is_packaged and running in PACKAGED_MODELS and not mine):
+            return new
+        if mine and self.unclosed(mine[-1]):
+            return mine[-1]
+        raise StateError(
+            f"this stream runs model {running}, and this is {model}: give that one with --model, "
+            + (
+                f"go back to this one with --replace {running}.{new}"
+                if mine
+                else f"move to this one with --replace {running}"
+            )
+            + ", or start a new stream with another --prefix"
+        )
 
+    def predecessor(self, number: int) -> int:
+        """The last generation before this one to have begun."""
+        return max(other for other, one in self.generations.items() if other < number and one.has_begun)
 
-async def begin(control: Control, number: int, model: str, newest_day: int) -> date:
-    """Take over after the close of `newest_day`."""
-    if max(_reigns(control)) > number:
-        raise StateError(f"another model has been started to replace the running one since {model} was")
-    first_day = to_date(calendar().after(newest_day))
-    await control.put(f"{_KEY}{number}", Reign(model, first_day, time.time_ns() // 1000 + _NOTICE))
-    return first_day
+    def term(self, number: int) -> Term:
+        own = self.generations.get(number, Generation("")) if number else Generation("", date.min, 0)
+        later = [Generation(""), *(one for other, one in self.generations.items() if other > number)]
+        return Term(
+            own.first_day, min(one.first_day for one in later), own.since, min(one.since for one in later)
+        )
 
+    def unclosed(self, number: int) -> date | None:
+        """The first day of a generation's term that it has yet to close."""
+        term = self.term(number)
+        day = max(term.first_day, to_date(calendar().after(to_day(self.closed.get(number, date.min)))))
+        return day if day < term.end_day else None
 
-def term(control: Control, number: int) -> Term:
-    reigns = _reigns(control)
-    own = reigns.get(number, Reign("")) if number else Reign("", date.min, 0)
-    later = [Reign(""), *(reign for other, reign in reigns.items() if other > number)]
-    return Term(
-        own.first_day, min(one.first_day for one in later), own.since, min(one.since for one in later)
-    )
-
-
-def _reigns(control: Control) -> dict[int, Reign]:
-    numbers = sorted(int(key.removeprefix(_KEY)) for key in control.keys(_KEY))
-    return {number: reign for number in numbers if (reign := control.get(f"{_KEY}{number}", Reign))}
+    def awaited(self, number: int) -> tuple[int, date] | None:
+        """The first earlier generation with a day to close, and that day."""
+        return next(((other, day) for other in range(number) if (day := self.unclosed(other))), None)

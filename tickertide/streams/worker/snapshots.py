@@ -2,22 +2,22 @@
 
 import logging
 import uuid
-from typing import NamedTuple
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
-from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+from aiokafka.errors import KafkaError
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
 from tickertide.errors import DamagedError, StateError
-from tickertide.operators.codec import Codec
+from tickertide.operators.codec import Format
 from tickertide.operators.market.state import MarketState
-from tickertide.records import Signal
 from tickertide.settings import Cluster
-from tickertide.streams.kafka.connection import administering, patiently, reading
+from tickertide.streams.kafka.connection import administering
 from tickertide.streams.kafka.control import Control
+from tickertide.streams.kafka.retained import held_records
 from tickertide.streams.kafka.sender import Sender
+from tickertide.streams.worker import upgrades
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +29,10 @@ class Snapshot(Struct):
 
     offset: int
     market: MarketState
-    board: dict[str, Signal] = {}  # each stock's newest signal
+    board: bytes = b"{}"  # each stock's newest signal, as JSON, so that signals can gain fields
 
 
-SNAPSHOT = Codec("snapshot", 1, Snapshot)
+SNAPSHOT = Format("snapshot", Snapshot, (upgrades.snapshot_1_to_2,))
 
 
 class Manifest(Struct):
@@ -44,57 +44,55 @@ class Manifest(Struct):
     checksum: str
 
 
-class _Listed(NamedTuple):
-    key: str
-    manifest: Manifest
+MANIFEST = Format("snapshot", Manifest)
 
 
 class Snapshots:
     def __init__(self, cluster: Cluster, sender: Sender, control: Control) -> None:
         self._cluster, self._sender, self._control = cluster, sender, control
-        self._key = cluster.of_reign("snapshot") + "/"
         self._chunks = TopicPartition(cluster.topic("snapshots"), 0)
         self.journal = TopicPartition(cluster.topic("journal"), 0)
 
-    async def load(self, model: str) -> Snapshot:
-        """The newest whole snapshot. A newer format or another model's raises; a damaged one is passed over."""
-        async with reading(self._cluster, self._chunks) as consumer:
-            await self._control.catch_up()
-            start, end = await self._control.extent(self.journal)
-            causes = []
-            for key, manifest in self._listed():
-                try:
-                    if not start <= manifest.offset <= end:
-                        raise DamagedError(
-                            f"the journal holds offsets {start} to {end}, not {manifest.offset}"
-                        )
-                    snapshot = SNAPSHOT.decode(await self._read(consumer, key, manifest))
-                    if snapshot.market.model != model:
-                        raise StateError(f"it was made with model {snapshot.market.model}, not {model}")
-                except DamagedError as error:
-                    log.error("%s is refused: %s", key, error)
-                    causes.append((key, error))
-                except StateError as error:
-                    raise StateError(f"{key} in {self._chunks.topic} is refused: {error}") from None
-                else:
-                    break
-            else:
-                if start > 0:
-                    raise StateError(
-                        f"cannot recover the market: {self.journal.topic} starts at offset {start} and no snapshot "
-                        f"is whole ({'; '.join(f'{key}: {error}' for key, error in causes) or 'there is none'}). "
-                        "Publish the history again under a new --prefix"
-                    )
-                snapshot = Snapshot(0, MarketState(model))
-        for key, _ in causes:  # so that they do not count among the two that are kept
-            await self._control.put(key, None)
+    async def load(self) -> Snapshot | None:
+        """The newest whole snapshot that the journal goes on from, or None if the journal is whole."""
+        await self._control.catch_up()
+        start, end = await self._control.extent(self.journal)
+        snapshot, damaged = await self.newest(range(start, end + 1))
+        if start > 0 and not snapshot:
+            causes = "; ".join(f"snapshot{name}: {error}" for name, error in damaged.items())
+            raise StateError(
+                f"cannot recover the market: {self.journal.topic} starts at offset {start} and no snapshot "
+                f"is whole ({causes or 'there is none'}). Publish the history again under a new --prefix"
+            )
+        for name in damaged:  # so that they do not count among the two that are kept
+            await self._control.put(MANIFEST, None, name)
         return snapshot
 
+    async def newest(self, offsets: range = range(2**62)) -> tuple[Snapshot | None, dict[str, DamagedError]]:
+        """The newest whole snapshot, and what is wrong with those after it. A newer format raises."""
+        damaged: dict[str, DamagedError] = {}
+        for name, manifest in self._listed():
+            try:
+                if manifest.offset not in offsets:
+                    raise DamagedError(
+                        f"the journal holds offsets {offsets[0]} to {offsets[-1]}, not {manifest.offset}"
+                    )
+                return SNAPSHOT.decode(await self._read(name, manifest)), damaged
+            except DamagedError as error:
+                log.error("snapshot%s is refused: %s", name, error)
+                damaged[name] = error
+            except StateError as error:
+                raise StateError(f"snapshot{name} in {self._chunks.topic} is refused: {error}") from None
+        return None, damaged
+
     async def save(self, offset: int, encoded: bytes | bytearray) -> None:
-        key = f"{self._key}{offset}-{uuid.uuid4().hex[:8]}"
+        name = f"{self._cluster.suffix}/{offset}-{uuid.uuid4().hex[:8]}"
+        key = (MANIFEST.kind + name).encode()
         chunks = (bytes(encoded[at : at + _CHUNK_BYTES]) for at in range(0, len(encoded), _CHUNK_BYTES))
-        places = [(await self._sender.send_to("snapshots", 0, [(key.encode(), one)]))[0] for one in chunks]
-        await self._control.put(key, Manifest(offset, places[0], places[-1], xxh3_128_hexdigest(encoded)))
+        places = [(await self._sender.send_to("snapshots", 0, [(key, one)]))[0] for one in chunks]
+        await self._control.put(
+            MANIFEST, Manifest(offset, places[0], places[-1], xxh3_128_hexdigest(encoded)), name
+        )
         await self._trim()
 
     async def _trim(self) -> None:
@@ -106,17 +104,17 @@ class Snapshots:
         await self._control.catch_up()
         first_chunk, _ = await self._control.extent(self._chunks)
         listed = self._listed()
-        kept = [one for one in listed if one.manifest.first >= first_chunk][:2]
+        kept = [manifest for _, manifest in listed if manifest.first >= first_chunk][:2]
         if len(kept) < 2:
             return
-        for key, _ in (one for one in listed if one not in kept):
-            await self._control.put(key, None)
+        for name in (name for name, manifest in listed if manifest not in kept):
+            await self._control.put(MANIFEST, None, name)
         try:
             async with administering(self._cluster) as admin:
                 await admin.delete_records(
                     {
-                        self.journal: RecordsToDelete(kept[1].manifest.offset),
-                        self._chunks: RecordsToDelete(min(one.manifest.first for one in kept)),
+                        self.journal: RecordsToDelete(kept[1].offset),
+                        self._chunks: RecordsToDelete(min(one.first for one in kept)),
                     }
                 )
         except (KafkaError, OSError) as error:
@@ -124,30 +122,15 @@ class Snapshots:
                 "could not trim %s, which grows until a later try works: %s", self.journal.topic, error
             )
 
-    def _listed(self) -> list[_Listed]:
+    def _listed(self) -> list[tuple[str, Manifest]]:
         """Newest first."""
-        found = [
-            _Listed(key, one)
-            for key in self._control.keys(self._key)
-            if (one := self._control.get(key, Manifest))
-        ]
-        return sorted(found, key=lambda one: (one.manifest.offset, one.manifest.first), reverse=True)
+        found = self._control.all(MANIFEST, f"{self._cluster.suffix}/")
+        return sorted(found.items(), key=lambda one: (one[1].offset, one[1].first), reverse=True)
 
-    async def _read(self, consumer: AIOKafkaConsumer, key: str, manifest: Manifest) -> bytes:
-        first, end = await self._control.extent(self._chunks)
-        if not first <= manifest.first <= manifest.last < end:
-            raise DamagedError("its chunks are gone")
-        consumer.seek(self._chunks, manifest.first)
-        chunks, offset = [], -1
-        while offset < manifest.last:
-            try:
-                record = await patiently(consumer.getone, self._chunks.topic)
-            except OffsetOutOfRangeError:
-                raise DamagedError("its chunks are gone") from None
-            offset = record.offset
-            if record.key == key.encode():
-                chunks.append(record.value)
-        encoded = b"".join(chunks)
+    async def _read(self, name: str, manifest: Manifest) -> bytes:
+        key, offsets = (MANIFEST.kind + name).encode(), slice(manifest.first, manifest.last + 1)
+        held = held_records(self._cluster, self._chunks, offsets)
+        encoded = b"".join([one.value async for records in held for one in records if one.key == key])
         if xxh3_128_hexdigest(encoded) != manifest.checksum:
-            raise DamagedError("its checksum differs")
+            raise DamagedError("its checksum differs" if encoded else "its chunks are gone")
         return encoded
