@@ -1,7 +1,6 @@
 """Says what each post thinks of each stock that it names, and which of its numerals belong to which."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -61,36 +60,32 @@ class Tagging:
         if self._numerals:
             attachments = self._numerals.attachments(posts)
 
-        symbols = [post.symbols for post in posts]
-        of_mentions = map(
-            Mention, chain.from_iterable(symbols), *_verdicts(sentiments.mentions), iter(list, None)
-        )
-        chances = iter(_rounded(attachments.pairs))
-        categories = iter(attachments.categories.argmax(1).tolist())
+        of_mentions, chances = _verdicts(sentiments.mentions), _rounded(attachments.pairs)
+        categories = [CATEGORIES[best] for best in attachments.categories.argmax(1).tolist()]
         tags: list[Tags | RecordError] = []
-        for post, named, sentiment, probabilities in zip(
-            posts, symbols, *_verdicts(sentiments.texts), strict=True
-        ):
-            mentions = list(islice(of_mentions, len(named)))
-            if post.spans and not post.spans[-1].end:
+        mention = figure = pair = 0  # the next row of each of those
+        for index, (post, of_text) in enumerate(zip(posts, _verdicts(sentiments.texts), strict=True)):
+            mentions, count = [], len(post.figures)
+            spelled = {symbol for _, end, symbol in post.spans if end}
+            for symbol in post.symbols:
                 # Nothing says which words are about a stock that the text does not spell.
-                for mention in mentions[len({span.symbol for span in post.spans if span.end}) :]:
-                    mention.sentiment, mention.probabilities = sentiment, probabilities
-            if post.figures:
-                kinds = [CATEGORIES[next(categories)] for _ in post.figures]
-                for mention in mentions:
-                    for (start, end, _, _, value), kind, p in zip(post.figures, kinds, chances, strict=False):
-                        if p >= ATTACHED:
-                            mention.numerals.append(Numeral(post.text[start:end], start, end, value, p, kind))
-            tags.append(Tags(sentiment, probabilities, mentions))
-        for index, error in refused.items():
-            tags[index] = error
+                sentiment, probabilities = of_mentions[mention] if symbol in spelled else of_text
+                numerals = []
+                for at, (start, end, _, _, value) in enumerate(post.figures):
+                    if (p := chances[pair + at]) >= ATTACHED:
+                        numerals.append(
+                            Numeral(post.text[start:end], start, end, value, p, categories[figure + at])
+                        )
+                mentions.append(Mention(symbol, sentiment, probabilities, numerals))
+                mention, pair = mention + 1, pair + count
+            figure += count
+            tags.append(refused.get(index) or Tags(*of_text, mentions))
         return tags, vectors
 
 
-def _verdicts(probabilities: np.ndarray) -> tuple[Iterator[Sentiment], Iterator[Probabilities]]:
+def _verdicts(probabilities: np.ndarray) -> list[tuple[Sentiment, Probabilities]]:
     labels = map(SENTIMENTS.__getitem__, probabilities.argmax(1).tolist())
-    return labels, map(Probabilities, *_rounded(probabilities.T))
+    return list(zip(labels, map(Probabilities, *_rounded(probabilities.T)), strict=True))
 
 
 def _rounded(chances: np.ndarray) -> list:

@@ -9,7 +9,7 @@ from tickertide.operators.decoding import Post, Quote, decode
 from tickertide.operators.trading_days import calendar
 from tickertide.records import Reject, Source, reject
 from tickertide.streams.files.documents import Document
-from tickertide.streams.files.formats import Entry, converted, read_entries
+from tickertide.streams.files.formats import Entry, converted, open_entries
 from tickertide.streams.files.inputs import Inputs
 from tickertide.streams.forking import in_processes
 
@@ -32,7 +32,7 @@ class Checked(NamedTuple):
     rejects: list[tuple[Reject, RecordError | None]]
 
 
-_Parcel = list[tuple[int, list[Entry]]]
+_Parcel = list[tuple[int, list[Entry], bool]]  # a file's number, and what `open_entries` gives of it
 
 
 def check_files(files: Sequence[File], processes: int) -> Iterator[Checked]:
@@ -40,7 +40,10 @@ def check_files(files: Sequence[File], processes: int) -> Iterator[Checked]:
     now = time.time_ns() // 1000
 
     def check(parcel: _Parcel) -> list[Checked]:
-        return [Checked(number, *_check(files[number], entries, now)) for number, entries in parcel]
+        return [
+            Checked(number, *_check(files[number], entries, foreign, now))
+            for number, entries, foreign in parcel
+        ]
 
     for stretches in in_processes(check, _parcels(files), processes):
         yield from stretches
@@ -52,23 +55,24 @@ def _parcels(files: Sequence[File]) -> Iterator[_Parcel]:
     size = 0
     for number, file in enumerate(files):
         entries: list[Entry] = []
-        for entry in read_entries(*file):
-            entries.append(entry)
-            size += len(entry[1]) + _ENTRY_BYTES
-            if size > _PARCEL_BYTES:
-                yield [*parcel, (number, entries)]
-                parcel, entries, size = [], [], 0
-        parcel.append((number, entries))
+        with open_entries(*file) as (all_entries, foreign):
+            for entry in all_entries:
+                entries.append(entry)
+                size += len(entry[1]) + _ENTRY_BYTES
+                if size > _PARCEL_BYTES:
+                    yield [*parcel, (number, entries, foreign)]
+                    parcel, entries, size = [], [], 0
+        parcel.append((number, entries, foreign))
     yield parcel
 
 
 def _check(
-    file: File, entries: list[Entry], now: int
+    file: File, entries: list[Entry], foreign: bool, now: int
 ) -> tuple[list[Row], list[tuple[Reject, RecordError | None]]]:
     name, source, day_of = file.document.name, file.source, calendar().day_of
     rows: list[Row] = []
     rejects = []
-    for line, raw, problem in converted(entries, source, file.options):
+    for line, raw, problem in converted(entries, source, file.options) if foreign else entries:
         if problem is None:
             try:
                 record = decode(source, raw, now)

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import IO
 
@@ -20,38 +21,34 @@ from tickertide.streams.files.times import Times
 Entry = tuple[int, bytes, object]  # a line, its record and None; or a line, its text and what is wrong
 
 FIELDS = frozenset(price_tables.SPELLINGS).union(*posts.SPELLINGS.values())
-_AS_WRITTEN = False  # in place of what is wrong: the line holds posts in some vendor's JSON
+_TOO_LARGE = f"record is larger than the limit of {limits.RECORD_BYTES:,} bytes"
 _HEAD_BYTES = 1 << 16
 _WHOLE_JSON = re.compile(rb'\s*(?:(\[)\s*[{\]]|\{\s*\n\s*")')
 
 
-def read_entries(document: Document, source: Source, inputs: Inputs) -> Iterator[Entry]:
-    """The file's records, which have yet to be `converted` and checked."""
+@contextmanager
+def open_entries(
+    document: Document, source: Source, inputs: Inputs
+) -> Iterator[tuple[Iterator[Entry], bool]]:
+    """The file's unchecked records, and whether they are posts in some vendor's JSON, yet to be `converted`."""
     with document.open() as stream:
         start = stream.read(_HEAD_BYTES)
         head = start.removeprefix(codecs.BOM_UTF8)
         if whole := _WHOLE_JSON.match(head):
-            values = _json_values(document, len(start) - len(head), "item" if whole[1] else "")
+            yield _json_values(document, len(start) - len(head), "item" if whole[1] else ""), source != "bars"
         elif _is_json_lines(document.name, head):
-            values = _lines(head, stream)
+            yield _lines(head, stream), source != "bars"
         elif source == "bars":
-            yield from price_tables.read_prices(document, head, inputs)
-            return
+            yield price_tables.read_prices(document, head, inputs), False
         else:
-            yield from posts.read_posts(document, head, inputs, source)
-            return
-        for line, raw in values:
-            if len(raw) >= LINE_BYTES:
-                yield line, raw, f"record is larger than the limit of {limits.RECORD_BYTES:,} bytes"
-            else:
-                yield line, raw, None if source == "bars" else _AS_WRITTEN
+            yield posts.read_posts(document, head, inputs, source), False
 
 
 def converted(entries: Iterable[Entry], source: Source, inputs: Inputs) -> Iterator[Entry]:
-    """The entries with all their records in our format. Any stretch of a file can be converted by itself."""
+    """Vendors' posts as our records. Any stretch of a file can be converted by itself."""
     times = Times(inputs)
     for line, raw, problem in entries:
-        if problem is not _AS_WRITTEN:
+        if problem:
             yield line, raw, problem
             continue
         try:
@@ -66,6 +63,10 @@ def converted(entries: Iterable[Entry], source: Source, inputs: Inputs) -> Itera
                 yield line, post if isinstance(post, bytes) else raw, error
 
 
+def _entry(line: int, raw: bytes) -> Entry:
+    return line, raw, None if len(raw) < LINE_BYTES else _TOO_LARGE
+
+
 def _is_json_lines(name: str, head: bytes) -> bool:
     if head.lstrip()[:1] in (b"{", b""):
         return True
@@ -76,7 +77,7 @@ def _is_json_lines(name: str, head: bytes) -> bool:
     )
 
 
-def _lines(head: bytes, stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+def _lines(head: bytes, stream: IO[bytes]) -> Iterator[Entry]:
     """The numbered lines that are not blank. Of an endless one, only the start is kept."""
     number, rest = 0, head
     for block in iter(partial(stream.read, 1 << 20), None):
@@ -87,12 +88,12 @@ def _lines(head: bytes, stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         for line in lines:
             number += 1
             if line := line.strip():
-                yield number, line.removeprefix(codecs.BOM_UTF8)  # files joined by `cat` have several
+                yield _entry(number, line.removeprefix(codecs.BOM_UTF8))  # files joined by `cat` have several
         if not block:
             return
 
 
-def _json_values(document: Document, skip: int, prefix: str) -> Iterator[tuple[int, bytes]]:
+def _json_values(document: Document, skip: int, prefix: str) -> Iterator[Entry]:
     """The items of an array, or indented objects, numbered from 1."""
     import ijson
 
@@ -103,7 +104,7 @@ def _json_values(document: Document, skip: int, prefix: str) -> Iterator[tuple[i
             for number, value in enumerate(
                 ijson.items(stream, prefix, multiple_values=True, use_float=True), 1
             ):
-                yield number, json.encode(value)
+                yield _entry(number, json.encode(value))
         except (ijson.JSONError, UnicodeError, RecursionError) as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"{document.name}: bad JSON in item {number + 1} ({cause}): mend it") from None

@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import UTC, time
 from pathlib import Path
-from time import time_ns
 
-from tickertide.errors import InputError, RecordError
+from tickertide.errors import InputError
 from tickertide.models.tagger.passages import Passage
 from tickertide.operators import decoding
 from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.records import Source
+from tickertide.streams.files.checking import File, check_files
 from tickertide.streams.files.documents import find_documents
-from tickertide.streams.files.formats import converted, read_entries
 from tickertide.streams.files.inputs import Inputs
 from tickertide.training.tagger.examples import as_post, fingerprint, in_test_fifth
 from tickertide.training.tagger.labelled_sets import LabelledSet
@@ -26,15 +25,14 @@ _LONGEST = 300  # characters
 def read_records(paths: Sequence[Path], source: Source) -> Iterator[decoding.Post]:
     """The first record with each text. Those that `replay` would reject are left out."""
     seen: set[str] = set()
-    now = time_ns() // 1000
     with ExitStack() as stack:
-        for document in find_documents(paths, stack):
-            for _, raw, problem in converted(read_entries(document, source, _ANY_TIME), source, _ANY_TIME):
-                with suppress(RecordError):
-                    record = None if problem else decoding.decode(source, raw, now)
-                    if isinstance(record, decoding.Post) and record.text not in seen:
-                        seen.add(record.text)
-                        yield record
+        files = [File(document, source, _ANY_TIME) for document in find_documents(paths, stack)]
+        for checked in check_files(files, processes=1):
+            for _, _, posted, _, raw, _ in checked.rows:
+                record = decoding.decode(source, raw, posted)
+                if isinstance(record, decoding.Post) and record.text not in seen:
+                    seen.add(record.text)
+                    yield record
     if paths and not seen:
         raise InputError(f"--{source} {paths[0]} holds no usable record: `tickertide replay` says why")
 
