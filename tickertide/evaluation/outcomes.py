@@ -9,8 +9,8 @@ import numpy as np
 
 from tickertide.errors import InputError
 from tickertide.operators.decoding import Quote, decode
-from tickertide.operators.market.direction.candles import CLOSE, DIVIDEND, OPEN, SPLIT, Candles
-from tickertide.operators.market.direction.prices import JUMP, move
+from tickertide.operators.market.direction.adjustment import JUMP, daily_moves
+from tickertide.operators.market.direction.candles import CLOSE, COLUMNS, OPEN, Candles
 from tickertide.operators.trading_days import calendar, to_date
 from tickertide.streams.files.history import History
 
@@ -58,61 +58,32 @@ class Outcomes:
 def read_outcomes(history: History, first: int) -> Outcomes:
     """From the trading day `first` on."""
     stocks: dict[str, int] = {}
-    pasts: dict[str, _Past] = {}
     found: dict[int, tuple[list[int], np.ndarray]] = {}
-    jumps = []
-    for day, candles in _daily(history, first):
-        for old, quote in candles.renames.items():
-            if quote.renamed and old in pasts:  # both symbols now stand for one column
-                pasts[quote.renamed] = pasts.pop(old)
-                stocks[quote.renamed] = pasts[quote.renamed].column
-        columns, rows = [], []
-        for symbol, values in candles.by_symbol.items():
-            if symbol in candles.renames:
-                continue
-            if symbol not in pasts:
-                pasts[symbol] = _Past(stocks.setdefault(symbol, len(stocks)))
-            past, candle = pasts[symbol], np.array(values)
-            if not 1 / JUMP < past.advance(candle) < JUMP:
-                jumps.append(f"{symbol} on {to_date(day)}")
-            if candle[CLOSE]:
-                columns.append(past.column)
-                rows.append(candle[OPEN : CLOSE + 1] * past.level / candle[CLOSE])
-        if rows:
-            found[day] = columns, np.array(rows)
-    if not found:
+    for day, today in _daily(history, first):
+        for old, quote in today.renames.items():
+            if quote.renamed and old in stocks:  # both symbols now stand for one column
+                stocks[quote.renamed] = stocks[old]
+        if named := {one: candle for one, candle in today.by_symbol.items() if one not in today.renames}:
+            found[day] = [stocks.setdefault(one, len(stocks)) for one in named], np.array([*named.values()])
+    traded = [day for day, (_, rows) in found.items() if rows[:, CLOSE].any()]
+    if not traded:
         raise InputError(f"there are no --bars from {to_date(first)} on to score against")
-    if jumps:
-        log.warning("%d split-sized moves have no action and count as real, first %s", len(jumps), jumps[0])
-    days = [min(found)]
-    while days[-1] < max(found):
+    days = [min(traded)]
+    while days[-1] < max(traded):
         days.append(calendar().after(days[-1]))
-    prices = np.full((len(days), len(stocks), 4), np.nan)
-    for row, day in enumerate(days):
+    candles = np.zeros((len(stocks), len(days), COLUMNS))
+    for place, day in enumerate(days):
         if day in found:
-            prices[row, found[day][0]] = found[day][1]
-    return Outcomes(np.array(days), stocks, prices)
-
-
-@dataclass
-class _Past:
-    """A stock's last bar, its adjusted close, and the actions since."""
-
-    column: int
-    candle: np.ndarray | None = None
-    level: float = 1.0
-    split: float = 1.0
-    dividend: float = 0.0
-
-    def advance(self, candle: np.ndarray) -> float:
-        """Returns the adjusted close's ratio to the last one."""
-        self.split *= candle[SPLIT] or 1.0
-        self.dividend += candle[DIVIDEND]
-        if not candle[CLOSE]:
-            return 1.0
-        ratio = 1.0 if self.candle is None else move(self.candle, candle, self.split, self.dividend)
-        self.candle, self.level, self.split, self.dividend = candle, self.level * ratio, 1.0, 0.0
-        return ratio
+            columns, rows = found.pop(day)
+            candles[columns, place] = rows
+    moves = np.array([daily_moves(one) for one in candles])
+    if len(jumps := np.argwhere((moves.T <= 1 / JUMP) | (moves.T >= JUMP))):
+        place, column = jumps[0]
+        earliest = f"{next(one for one in stocks if stocks[one] == column)} on {to_date(days[place])}"
+        log.warning("%d split-sized moves have no action and count as real, first %s", len(jumps), earliest)
+    closes = np.where(candles[..., CLOSE] > 0, candles[..., CLOSE], np.nan)
+    prices = candles[..., OPEN : CLOSE + 1] * moves.cumprod(1)[..., None] / closes[..., None]
+    return Outcomes(np.array(days), stocks, prices.swapaxes(0, 1))
 
 
 def _daily(history: History, first: int) -> Iterator[tuple[int, Candles]]:

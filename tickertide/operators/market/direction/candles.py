@@ -30,12 +30,8 @@ def upsert(candle: Any, quote: Quote) -> None:
         if quote.minute <= candle[FIRST]:
             candle[OPEN], candle[FIRST] = first, quote.minute
         if quote.minute >= candle[LAST]:
-            candle[CLOSE], candle[ADJUSTED], candle[LAST], candle[TIME] = (
-                close,
-                adjusted,
-                quote.minute,
-                quote.time,
-            )
+            candle[CLOSE], candle[ADJUSTED] = close, adjusted
+            candle[LAST], candle[TIME] = quote.minute, quote.time
 
 
 class Candles(Struct):

@@ -13,16 +13,15 @@ from tickertide.operators.decoding import Quote
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market.direction.candles import Candles
 from tickertide.operators.market.direction.day import DirectionDay
+from tickertide.operators.market.direction.frame import PEERS, Frame, Trends
 from tickertide.operators.market.direction.prices import Features, Prices
-from tickertide.operators.market.direction.queries import Queries, tweet_weights
+from tickertide.operators.market.direction.queries import tweet_weights
 from tickertide.operators.market.direction.stock_vectors import StockVectors
 from tickertide.operators.trading_days import calendar
 from tickertide.records import Embedding
 
-PEERS = 3
 
-
-class Call(NamedTuple):
+class Call(Struct, frozen=True, gc=False):
     """SLOT on one stock. `weakness` names what is wrong with its prices, if anything."""
 
     weakness: str | None
@@ -47,16 +46,10 @@ class Windows(NamedTuple):
     scored: np.ndarray  # [S]
 
 
-class _Trends(Struct):
-    symbols: list[str]
-    local: np.ndarray  # [symbols, 11]
-    overall: np.ndarray  # [11]
-
-
 class DirectionState(Struct):
     prices: Prices = field(default_factory=Prices)
     vectors: StockVectors = field(default_factory=StockVectors)
-    trends: dict[int, _Trends] = {}  # of the window's closed days
+    trends: dict[int, Trends] = {}  # of the window's closed days
     last: dict[str, tuple[float, float]] = {}  # p_up and score at the last close
 
     def rename(self, quotes: Iterable[Quote]) -> None:
@@ -64,50 +57,17 @@ class DirectionState(Struct):
         for old, new, day in sorted((one.symbol, one.renamed, one.day) for one in quotes if one.renamed):
             self.prices, self.vectors = self.prices.renamed(old, new, day), self.vectors.renamed(old, new)
             self.trends = self.trends | {
-                when: _Trends([new if one == old else one for one in its.symbols], its.local, its.overall)
+                when: Trends([new if one == old else one for one in its.symbols], its.local, its.overall)
                 for when, its in self.trends.items()
                 if when < day
             }
-
-
-class _Frame:
-    """What stays fixed for an open day until a stock is added or a past price changes."""
-
-    def __init__(self, state: DirectionState, models: Models, prices: Prices, features: Features) -> None:
-        self.symbols = prices.symbols
-        self.rows = {symbol: row for row, symbol in enumerate(prices.symbols)}
-        vectors, self.embeddings = state.vectors.of(prices.symbols, models.embedder)
-        self.vectors = to_device(vectors, models.device)
-        self.queries = Queries(self.vectors, models.device)
-
-        values = features.values[:, :-1]
-        present = (features.usable & features.traded & ~features.jumped)[:, :-1]
-        # Days whose prices came late have no trends. They get a tweetless day's: the mean of all stocks.
-        overall = (values * present[..., None]).sum(0) / np.maximum(present.sum(0), 1)[:, None].astype(
-            np.float32
-        )
-        local = np.empty_like(values)
-        for column, day in enumerate(calendar().ending_with(prices.day, values.shape[1] + 1)[:-1]):
-            known = state.trends.get(day)
-            local[:, column] = overall[column] = known.overall if known else overall[column]
-            if known:
-                rows = np.array([self.rows.get(symbol, -1) for symbol in known.symbols])
-                local[rows[rows >= 0], column] = known.local[rows >= 0]
-        self.past = np.concatenate([values, np.broadcast_to(overall, values.shape), local], 2)
-        self.memory = models.predictor.remember(to_device(self.past, models.device))
-
-    def peers(self, row: int, nearest: list[int]) -> tuple[str, ...]:
-        """A stock with no embedding of its own is like no other."""
-        kinds = self.embeddings
-        others = [self.symbols[one] for one in nearest if one >= 0 and one != row and kinds[one] != "average"]
-        return () if kinds[row] == "average" else tuple(others[:PEERS])
 
 
 class _Today(NamedTuple):
     version: tuple[int, int]  # the day, and its candles'
     prices: Prices
     features: Features
-    frame: _Frame
+    frame: Frame
 
 
 class Direction:
@@ -131,7 +91,7 @@ class Direction:
         present = (features.usable & features.traded)[:, -1]
         if present.any():
             _, overall, local = np.split(inputs[present], 3, axis=1)
-            state.trends[day.day] = _Trends(
+            state.trends[day.day] = Trends(
                 [symbols[row] for row in np.flatnonzero(present)], local, overall[0]
             )
         oldest = calendar().ending_with(day.day, self._models.predictor.config.window)[0]
@@ -169,7 +129,11 @@ class Direction:
         features = prices.features(self._models.predictor.config.window)
         same = before and before.version[0] == day.day and before.frame.symbols == prices.symbols
         kept = before and same and not day.candles.renames
-        frame = before.frame if before and kept else _Frame(state, self._models, prices, features)
+        frame = (
+            before.frame
+            if before and kept
+            else Frame(self._models, state.vectors, state.trends, prices, features)
+        )
         self._today = _Today(version, prices, features, frame)
         return self._today
 
@@ -188,42 +152,35 @@ class Direction:
         )
         predictor = self._models.predictor
         scores = to_numpy(predictor.score(frame.memory.of(wanted), to_device(inputs, device))).mean(0, float)
-        outputs = np.column_stack([predictor.p_up(scores), scores, trends.global_weights[rows]]).round(6)
 
-        columns = (
-            features.traded[rows, -1],
-            attended[rows],
-            features.jumped[rows].any(1),
-            *(one[rows] for one in features[-3:]),
+        p_ups, rounded = predictor.p_up(scores).round(6).tolist(), scores.round(6).tolist()
+        attention, nearest = (
+            trends.global_weights[rows].astype(float).round(6).tolist(),
+            trends.peers.tolist(),
         )
+        ready, jumped = features.usable[rows].all(1).tolist(), features.jumped[rows].any(1).tolist()
+        traded, attends = features.traded[rows, -1].tolist(), attended[rows].tolist()
+        prices, times = features.price[rows].tolist(), features.price_time[rows].tolist()
+        adjusted, has_tweets = features.adjusted[rows].tolist(), bool(day.tweets.size)
         last = self._state.last if not final and self._state.prices.day == calendar().before(day.day) else {}
         calls = {}
-        for row, (
-            p_up,
-            score,
-            attention,
-        ), nearest, ready, traded, attends, jumped, price, time, adjusted in zip(
-            rows.tolist(),
-            outputs.tolist(),
-            trends.peers.tolist(),
-            features.usable[rows].all(1).tolist(),
-            *(column.tolist() for column in columns),
-            strict=True,
-        ):
-            if not price:
+        for at, row in enumerate(rows.tolist()):
+            if not prices[at]:
                 continue
             symbol = frame.symbols[row]
-            if not traded:
-                p_up, score = last.get(symbol, (None, None))
+            p_up, score = (p_ups[at], rounded[at]) if traded[at] else last.get(symbol, (None, None))
+            weakness = "no_bar" if p_up is None else "price_jump" if jumped[at] else None
+            if not ready[at]:
+                weakness, p_up, score = "warming_up", None, None
             calls[symbol] = Call(
-                "warming_up" if not ready else "no_bar" if p_up is None else "price_jump" if jumped else None,
-                p_up if ready else None,
-                score if ready else None,
-                attention if attends else None,
-                frame.peers(row, nearest) if attends and day.tweets.size else (),  # or all weigh the same
-                price,
-                time,
-                adjusted,
-                frame.embeddings[row],
+                weakness=weakness,
+                p_up=p_up,
+                score=score,
+                attention=attention[at] if attends[at] else None,
+                peers=frame.peers(row, nearest[at]) if attends[at] and has_tweets else (),
+                price=prices[at],
+                price_time=times[at],
+                adjusted=adjusted[at],
+                embedding=frame.embeddings[row],
             )
         return calls, inputs

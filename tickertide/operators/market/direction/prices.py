@@ -1,6 +1,6 @@
 """Each stock's recent daily prices, and SLOT's 11 features of them (the paper's Table II)."""
 
-import math
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +9,13 @@ from numba import njit
 
 from tickertide.models.slot.predictor import FEATURES, LONGEST_WINDOW
 from tickertide.operators.decoding import Quote
+from tickertide.operators.market.direction.adjustment import JUMP, daily_moves
 from tickertide.operators.market.direction.candles import (
-    ADJUSTED,
     CLOSE,
     COLUMNS,
-    DIVIDEND,
     HIGH,
     LOW,
     OPEN,
-    SPLIT,
     TIME,
     Candles,
     upsert,
@@ -29,7 +27,6 @@ _LONGEST_MEAN = 30
 _MOST_MISSING = 10  # of those 30 days
 DAYS = LONGEST_WINDOW + _LONGEST_MEAN - 1 + _MOST_MISSING
 _CENTS_DAYS = 10
-JUMP = 1.45  # a three-for-two split moves the price by 1.5
 
 
 class Features(NamedTuple):
@@ -57,11 +54,7 @@ class Prices(Struct):
         candles = np.zeros_like(self.candles)
         candles[:, :kept] = self.candles[:, DAYS - kept :]
         alive = candles[:, :, CLOSE].max(1) > 0
-        prices = Prices(day, self.symbols, candles)
-        if not alive.all():
-            prices = Prices(
-                day, [one for one, stays in zip(self.symbols, alive, strict=True) if stays], candles[alive]
-            )
+        prices = Prices(day, list(compress(self.symbols, alive)), candles if alive.all() else candles[alive])
         if today.by_symbol:
             rows = prices._rows(list(today.by_symbol))
             prices.candles[rows, -1] = list(today.by_symbol.values())
@@ -108,23 +101,18 @@ def _features(candles: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
     price, price_time = np.zeros(stocks), np.zeros(stocks, np.int64)
     levels, bars = np.zeros(DAYS), np.zeros(DAYS + 1, np.int64)  # adjusted closes; bars before each day
     for stock in range(stocks):
-        last, level, split, dividend, odd_cents = -1, 0.0, 1.0, 0.0, 0
+        moves, last, level, odd_cents = daily_moves(candles[stock]), -1, 0.0, 0
         for day in range(DAYS):
-            candle = candles[stock, day]
-            close, ratio = candle[CLOSE], 1.0
-            split *= candle[SPLIT] or 1.0
-            dividend += candle[DIVIDEND]
+            candle, ratio = candles[stock, day], moves[day]
+            close = candle[CLOSE]
             if close:
-                if last >= 0:
-                    ratio = move(candles[stock, last], candle, split, dividend)
                 if not 1 / JUMP < ratio < JUMP:
-                    jumped[stock, max(day - first_wanted, 0) : max(day + _LONGEST_MEAN - first_wanted, 0)] = (
-                        True
-                    )
+                    since = day - first_wanted
+                    jumped[stock, max(since, 0) : max(since + _LONGEST_MEAN, 0)] = True
                 odd_cents += (
                     day >= DAYS - _CENTS_DAYS and close > 1 and abs(close * 100 - round(close * 100)) > 0.02
                 )
-                last, level, split, dividend = day, (level or 1.0) * ratio, 1.0, 0.0
+                last, level = day, (level or 1.0) * ratio
             levels[day], bars[day + 1] = level, bars[day] + (close > 0)
             if day < first_wanted:
                 continue
@@ -146,23 +134,3 @@ def _features(candles: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
             price[stock], price_time[stock] = candles[stock, last, CLOSE], candles[stock, last, TIME]
             adjusted[stock] = odd_cents >= max(0.3 * (bars[DAYS] - bars[DAYS - _CENTS_DAYS]), 1)
     return values, usable, traded, jumped, price, price_time, adjusted
-
-
-@njit(cache=True)
-def move(before: np.ndarray, now: np.ndarray, split: float, dividend: float) -> float:
-    """The ratio of the adjusted closes. An action counts unless the prices hold it."""
-    traded = _unsplit(now[CLOSE] / before[CLOSE], split)
-    adjusted = (
-        _unsplit(now[ADJUSTED] / before[ADJUSTED], split) if now[ADJUSTED] and before[ADJUSTED] else traded
-    )
-    if not 0.85 < adjusted / traded < 1.15:  # a split that only the adjusted closes tell of
-        traded = adjusted
-    paid = traded * dividend / now[CLOSE]
-    if adjusted - traded < paid / 2:
-        adjusted += paid
-    return min(max(adjusted, 1e-4), 1e4)
-
-
-@njit(cache=True)
-def _unsplit(ratio: float, split: float) -> float:
-    return ratio * split if split != 1 and abs(math.log(ratio * split)) < abs(math.log(ratio)) else ratio
