@@ -1,1 +1,1 @@
-"""Attention and LSTM kernels. Imports only torch, triton, numpy and numba."""
+"""Attention and LSTM kernels, and numba's cache. Imports only torch, triton, numpy and numba."""

@@ -3,8 +3,6 @@
 A tile is one step of up to ROWS sequences for LANES hidden units. Its 4 x ROWS gate vectors stay in
 registers from the first multiply to the new state. Every row does the same operations in the same order
 whatever the tile's height, which is what makes a sequence's result independent of its batch.
-
-The tile and its caller share this file because numba's cache notices changes to one file only.
 """
 
 import math
