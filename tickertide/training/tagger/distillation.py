@@ -61,7 +61,9 @@ def distil(
     torch.manual_seed(recipe.seed)
     rng = np.random.default_rng(recipe.seed)
     if recipe.adapt:
-        network, tokenizer = _resumed(teachers.part("tagger"), mix, recipe)
+        network = TaggerNetwork.load(teachers.part("tagger"), recipe.dropout)
+        tokenizer = TaggerTokenizer((teachers.part("tagger") / PIECES_FILE).read_bytes())
+        remove_cues(network)
     else:
         network, tokenizer = _primed(mix, teachers, answers, recipe)
     network.to(recipe.device)
@@ -98,16 +100,6 @@ def distil(
     tuning = [example for one in sets for example in one.tuning]
     network.pair.bias.data -= attachment_excess(_runnable(network, tokenizer), tuning)
     return network, tokenizer
-
-
-def _resumed(part: Path, mix: TrainingMix, recipe: TaggerRecipe) -> tuple[TaggerNetwork, TaggerTokenizer]:
-    """The tagger in `part`, with its own sentence vectors as the real posts' targets."""
-    real = mix.labelled + mix.unlabelled
-    for item, vector in zip(real, Tagger(part).read([one.post for one in real]).vectors, strict=True):
-        item.vector[:] = vector
-    network = TaggerNetwork.load(part, recipe.dropout)
-    remove_cues(network)
-    return network, TaggerTokenizer((part / PIECES_FILE).read_bytes())
 
 
 def _primed(

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +88,6 @@ def gather(
     adapt: bool,
 ) -> TrainingMix:
     """Where the folder lacks a teacher, the labels alone teach its task; to `adapt`, the folder's tagger helps."""
-    tagger = Tagger(teachers.part("tagger"))
     training = [example for labelled in sets for example in labelled.train]
     if not training:
         raise InputError(
@@ -102,6 +102,7 @@ def gather(
     ]
     silent = [item for item, e in zip(labelled, examples, strict=True) if not e.has_sentiment]
     spare, variants = [*tweets[amounts.tweets :], *news[amounts.news :]], []
+    tagger = cache(lambda: Tagger(teachers.part("tagger")))
 
     if "sentiment" in teachers.parts:
         rng = random.Random(0)
@@ -114,12 +115,12 @@ def gather(
 
         posts = list(_variants(sets, amounts.scrambled, scrambled, rng))
         candidates = list(_variants(sets, amounts.candidates, either, rng))
-        posts += _doubted(spare, candidates, tagger)[: amounts.doubted]
+        posts += _doubted(spare, candidates, tagger())[: amounts.doubted]
         variants = [TrainingPost.blank(post) for post in posts]
         teach_sentiment(silent + unlabelled + variants, teachers.part("sentiment"), answers)
     elif adapt:  # on variants of the labelled posts, the old answers would fight the new labels
         variants = [TrainingPost.blank(post) for post in spare[: amounts.doubted]]
-        recall_sentiment(silent + unlabelled + variants, tagger)
+        recall_sentiment(silent + unlabelled + variants, tagger())
 
     if adapt or "numerals" in teachers.parts:
         partly_labelled = [one for one, e in zip(labelled, examples, strict=True) if e.has_numerals]
@@ -130,10 +131,14 @@ def gather(
         if "numerals" in teachers.parts:
             teach_numerals(asked, teachers.part("numerals"), answers)
         else:
-            recall_numerals(asked, tagger)
+            recall_numerals(asked, tagger())
 
     for item, example in zip(labelled, examples, strict=True):
         item.take_labels(example)
+    if adapt:  # its sentence vectors stay the targets
+        real = labelled + unlabelled
+        for item, vector in zip(real, tagger().read([one.post for one in real]).vectors, strict=True):
+            item.vector[:] = vector
     return TrainingMix(labelled, unlabelled, variants, amounts)
 
 
