@@ -1,4 +1,5 @@
-# From the repository's root: docker build -f infra/Dockerfile [--build-arg DEVICE=cuda] -t tickertide .
+# From the repository's root:
+# docker build -f infra/Dockerfile [--build-arg DEVICE=cuda] [--build-arg TRAIN=1] -t tickertide .
 ARG DEVICE=cpu
 
 FROM python:3.12-slim AS cpu
@@ -6,13 +7,16 @@ ENV UV_TORCH_BACKEND=cpu
 
 # PyTorch's default build brings CUDA's libraries. Triton compiles its launchers with a C compiler.
 FROM python:3.12-slim AS cuda
+ENV GPU=1
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
 
 FROM ${DEVICE} AS build
+ARG TRAIN
 RUN pip install --no-cache-dir uv && uv venv /opt/tickertide
 COPY . /source
 RUN --mount=type=cache,target=/root/.cache/uv \
-    uv pip install --python /opt/tickertide --link-mode copy --compile-bytecode /source
+    uv pip install --python /opt/tickertide --link-mode copy --compile-bytecode \
+    /source ${GPU:+"/source[gpu]"} ${TRAIN:+"/source[train]"}
 
 FROM ${DEVICE}
 COPY --from=build /opt/tickertide /opt/tickertide

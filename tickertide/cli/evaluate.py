@@ -11,6 +11,7 @@ from tickertide.cli.options import EngineOptions, Seed
 from tickertide.cli.progress import showing_progress
 from tickertide.cli.train import reading_history
 from tickertide.errors import InputError
+from tickertide.extras import require
 
 if TYPE_CHECKING:
     from tickertide.evaluation.report import Report
@@ -54,6 +55,8 @@ def direction(
 
     Example: tickertide evaluate direction --model my-model --tweets tweets.jsonl --bars prices/ --report r.html
     """
+    if baselines or report:
+        require("train", "--report" if report else "unless you give --no-baselines, this")
     from tickertide.evaluation.studies.direction import evaluate_direction
 
     with showing_progress() as progress, reading_history(inputs, engine.threads, progress) as history:
@@ -74,6 +77,8 @@ def signals(
 
     Example: tickertide evaluate signals results/signals.jsonl --bars prices/
     """
+    if report:
+        require("train", "--report")
     from tickertide.evaluation.studies.signals import evaluate_signals
 
     if not inputs.bars:

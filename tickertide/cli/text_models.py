@@ -8,10 +8,17 @@ from typer import Option, echo
 
 from tickertide.cli.options import Device, Model, Names, Seed, Threads
 from tickertide.errors import InputError
-from tickertide.models.folder import MANIFEST, ModelFolder, check_destination, open_model, writing_part
+from tickertide.extras import require
+from tickertide.models.folder import (
+    FULL_SIZE,
+    MANIFEST,
+    ModelFolder,
+    check_destination,
+    open_model,
+    writing_part,
+)
 
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-_TEACHERS = frozenset(("sentiment", "numerals"))
 
 Data = Annotated[
     list[str],
@@ -63,6 +70,7 @@ def train_sentiment(
 
     tickertide train sentiment --data phrasebank=FinancialPhraseBank --data mine.csv --out full
     """
+    require("train", "training")
     from tickertide.training.tagger import sentiment
     from tickertide.training.tagger.labelled_sets import load_sets
 
@@ -113,6 +121,7 @@ def train_numerals(
 
     tickertide train numerals --data finnum2=FinNum-2 --data finnum1=FinNum-1 --out full
     """
+    require("train", "training")
     from tickertide.training.tagger import numerals
     from tickertide.training.tagger.labelled_sets import load_sets
 
@@ -164,6 +173,7 @@ def train_tagger(
 
     tickertide train tagger --model full --data mine.csv --tweets tweets.jsonl --out fast
     """
+    require("train", "training")
     from tickertide.models.tagger.tagger import Tagger
     from tickertide.operators.annotate.mentions import MentionFinder
     from tickertide.streams.files.names import read_names
@@ -175,7 +185,7 @@ def train_tagger(
     from tickertide.training.tagger.unlabelled import fresh_posts, read_posts
 
     teachers = _base(model, out)
-    if (out / MANIFEST).exists() and open_model(out).parts & _TEACHERS:
+    if (out / MANIFEST).exists() and open_model(out).parts & FULL_SIZE:
         raise InputError(f"{out} holds full-size models, which would be lost: choose another --out")
     sets = load_sets(data)
     finder = MentionFinder(read_names(names) if names else None)
@@ -187,7 +197,7 @@ def train_tagger(
     news_posts = fresh_posts(read_posts(news or (), "news", finder), sets)
     mix = gather(sets, tweet_posts, news_posts, teachers, store, amounts, encoder, adapt=adapt)
     network, tokenizer = distil(mix, sets, teachers, store, recipe)
-    with writing_part(out, "tagger", replace(teachers, parts=teachers.parts - _TEACHERS)) as folder:
+    with writing_part(out, "tagger", replace(teachers, parts=teachers.parts - FULL_SIZE)) as folder:
         network.save(folder, tokenizer)
     # The opinions' groups lie among the sentence vectors, which have moved.
     written = open_model(out)
@@ -210,6 +220,8 @@ def evaluate_tagger(
 
     tickertide evaluate tagger --data sentfin=SEntFiN --data mine.csv
     """
+    if tweets:
+        require("train", "--tweets")
     from tickertide.evaluation.studies.tagger import score_lines, vector_lines
     from tickertide.operators.annotate.mentions import MentionFinder
     from tickertide.training.tagger.labelled_sets import load_sets

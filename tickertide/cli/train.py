@@ -14,6 +14,7 @@ from tickertide.cli.inputs import InputOptions
 from tickertide.cli.options import ClusterOptions, EngineOptions, Seed
 from tickertide.cli.progress import showing_progress
 from tickertide.errors import InputError
+from tickertide.extras import require
 from tickertide.models.folder import check_destination
 from tickertide.records import Source
 from tickertide.settings import Cluster, EngineSettings
@@ -49,6 +50,7 @@ def train_slot(
 
     Example: tickertide train slot --tweets tweets.jsonl --bars prices/ --until 2024-12-31 --out my-model
     """
+    require("train", "training")
     from tickertide.training.slot.recipe import train_slot as recipe
 
     _train(recipe, _chosen(inputs, cluster, topics), ("tweets", "bars"), engine, out, until, seed)
@@ -67,6 +69,7 @@ def train_opinions(
 
     Example: tickertide train opinions --tweets tweets.jsonl --news news.jsonl --out my-model
     """
+    require("train", "training")
     from tickertide.training.opinions import train_opinions as recipe
 
     _train(recipe, _chosen(inputs, cluster, topics), ("tweets", "news"), engine, out, until, seed)

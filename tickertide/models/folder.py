@@ -11,10 +11,12 @@ from pathlib import Path
 import msgspec
 
 from tickertide.errors import ModelError
+from tickertide.extras import require
 
 FORMAT = 1
 MANIFEST = "model.json"
 PACKAGED = Path(__file__).parent / "packaged"
+FULL_SIZE = frozenset(("sentiment", "numerals"))
 
 
 class _Manifest(msgspec.Struct):
@@ -53,7 +55,10 @@ def open_model(path: Path | None = None) -> ModelFolder:
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise ModelError(f"{path / MANIFEST} is damaged: {error}") from None
     identity = hashlib.sha256(msgspec.json.encode(manifest, order="sorted")).hexdigest()[:12]
-    return ModelFolder(path, identity, frozenset(name.split("/")[0] for name in manifest.files))
+    parts = frozenset(name.split("/")[0] for name in manifest.files)
+    if parts & FULL_SIZE:
+        require("train", f"{path} holds a full-size model, which")
+    return ModelFolder(path, identity, parts)
 
 
 def check_destination(out: Path) -> None:
