@@ -15,6 +15,8 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from tickertide.errors import InputError
+from tickertide.extras import require
+from tickertide.models.folder import open_model
 from tickertide.settings import Cluster, EngineSettings
 
 Model = Annotated[
@@ -47,6 +49,10 @@ def _engine(
 ) -> EngineSettings:
     from tickertide.streams.files.names import read_names
 
+    if model:  # a missing extra or a damaged model is reported before the input is read
+        open_model(model)
+    if device == "cuda":
+        require("gpu", "--device cuda")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
     companies = read_names(names) if names else {}
     return EngineSettings(

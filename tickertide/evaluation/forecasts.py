@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
-from scipy.stats import rankdata
+from polars import Series
 
 from tickertide.errors import InputError, RecordError
 from tickertide.evaluation.intervals import Estimate, estimate, mean
@@ -96,7 +96,7 @@ class Scored:
         for number, rows in enumerate(self._by_day()):
             scores, moves = self.forecasts.scores[rows], self.moves[rows]
             if len(scores) >= _FEWEST_STOCKS and np.ptp(scores) and np.ptp(moves):
-                correlations[number] = np.corrcoef(rankdata(scores), rankdata(moves))[0, 1]
+                correlations[number] = np.corrcoef(Series(scores).rank(), Series(moves).rank())[0, 1]
         return mean(days, correlations)
 
     @cached_property
@@ -107,7 +107,7 @@ class Scored:
         stocks, numbers = np.unique(self.forecasts.symbols, return_inverse=True)
         before = np.zeros(len(stocks))
         for number, rows in enumerate(rows_by_day):
-            ranks = (rankdata(self.forecasts.scores[rows]) - 0.5) / len(self.moves[rows])
+            ranks = (Series(self.forecasts.scores[rows]).rank().to_numpy() - 0.5) / len(self.moves[rows])
             long, short, book = ranks > 1 - SIDE + 1e-9, ranks < SIDE - 1e-9, np.zeros(len(stocks))
             if len(ranks) >= _FEWEST_STOCKS and long.any() and short.any():
                 book[numbers[rows]] = long / long.sum() - short / short.sum()

@@ -1,15 +1,13 @@
 """What `evaluate tagger` prints: scores on the test sets, and how well the vectors keep the encoder's."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from tickertide.models.folder import ModelFolder
+from tickertide.models.folder import FULL_SIZE, ModelFolder
 from tickertide.models.tagger.passages import Passage
-from tickertide.models.tagger.sentence_encoder import SentenceEncoder, wording
 from tickertide.models.tagger.tagger import Tagger
-from tickertide.models.tagger.teachers import NumeralTeacher, SentimentTeacher
-from tickertide.training.tagger.fine_tuning import half_precision
 from tickertide.training.tagger.labelled_sets import LabelledSet
 from tickertide.training.tagger.scores import NumeralModel, SentimentModel, numeral_scores, sentiment_scores
 
@@ -21,13 +19,19 @@ def score_lines(model: ModelFolder, sets: Sequence[LabelledSet], device: str) ->
     sentiment: SentimentModel
     numerals: NumeralModel
     sentiment = numerals = Tagger(model.part("tagger"), device)
+    precision: AbstractContextManager = nullcontext()
+    if model.parts & FULL_SIZE:  # only they need torch
+        from tickertide.models.tagger.teachers import NumeralTeacher, SentimentTeacher
+        from tickertide.training.tagger.fine_tuning import half_precision
+
+        precision = half_precision(device)
     if "sentiment" in model.parts:
         sentiment = SentimentTeacher.load(model.part("sentiment"), device)
     if "numerals" in model.parts:
         numerals = NumeralTeacher.load(model.part("numerals"), device)
     yield f"{'set, measure':<46}{'score':>6}  {'95% interval':<14}{'commonest':>10}{'labels':>8}"
     for one in sets:
-        with half_precision(device):
+        with precision:
             scores = [
                 *sentiment_scores(sentiment, one.name, one.test),
                 *numeral_scores(numerals, one.name, one.test),
@@ -44,6 +48,8 @@ def score_lines(model: ModelFolder, sets: Sequence[LabelledSet], device: str) ->
 
 
 def vector_lines(model: ModelFolder, posts: Sequence[Passage], encoder: str, device: str) -> Iterator[str]:
+    from tickertide.models.tagger.sentence_encoder import SentenceEncoder, wording
+
     if len(posts) <= _NEIGHBOURS:
         yield f"vectors: only {len(posts)} held-out tweets, too few to compare"
         return
