@@ -8,8 +8,8 @@ from datetime import date, datetime
 
 import msgspec
 
-from tickertide.operators.annotate.annotator import Annotator, Incoming
-from tickertide.operators.batch import Refusal
+from tickertide.operators.annotate.annotator import Annotator
+from tickertide.operators.batch import Incoming, Refusal
 from tickertide.operators.market.market import Closed, Market
 from tickertide.operators.trading_days import calendar, to_date, to_day, to_micros
 from tickertide.records import SOURCES

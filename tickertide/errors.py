@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Literal
 
-Cause = Literal["future", "limit", "json", "invalid"]
+Cause = Literal["future", "limit", "json", "invalid", "fault"]
 
 
 class TickertideError(Exception):

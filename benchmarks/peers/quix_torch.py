@@ -26,7 +26,8 @@ from tickertide.models.tagger.passages import CATEGORIES, Attachments, Passage, 
 from tickertide.models.tagger.tagger import PIECES_FILE, VECTOR_SIZE, Reading
 from tickertide.models.tagger.tokens import TaggerTokenizer, TaggerTokens
 from tickertide.operators.annotate import tagging
-from tickertide.operators.annotate.annotator import Annotator, Incoming
+from tickertide.operators.annotate.annotator import Annotator
+from tickertide.operators.batch import Incoming
 from tickertide.operators.market.market import Market
 from tickertide.records import SOURCES
 from tickertide.settings import Cluster, EngineSettings

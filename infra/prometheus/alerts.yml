@@ -79,8 +79,8 @@ groups:
         expr: sum by (topic) (increase(tickertide_records_lost_total[1h])) > 0
         labels: {severity: critical}
         annotations:
-          summary: "Kafka deleted {{ $labels.topic }} before a worker read them"
-          action: The worker's log gives the offsets. Raise the topic's retention.
+          summary: "Records of {{ $labels.topic }} never reached the market"
+          action: The worker's log gives the offsets and the cause. If it was retention, raise that.
 
       - alert: TickertideSnapshotStale
         expr: tickertide_snapshot_age_seconds > 600

@@ -65,6 +65,14 @@ CANDIDATE = np.dtype(
 )
 
 
+class Incoming(Struct, array_like=True, gc=False):
+    source: Source
+    partition: int
+    offset: int
+    received: int
+    value: bytes
+
+
 class Refusal(NamedTuple):
     """An input record that is rejected, and why. `record` is what the reject quotes."""
 
@@ -91,6 +99,7 @@ class Batch(Struct, array_like=True):
     candidates: np.ndarray
     texts: list[tuple[str, str]]  # of the candidates: the post's id and text
     quotes: list[tuple[int, Quote]]  # with their rows
+    topics: tuple[str, str, str] = ("", "", "")  # each source's identity in Kafka, where it is known
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -115,4 +124,5 @@ class Batch(Struct, array_like=True):
             candidates,
             self.texts[chosen],
             [(row - start, quote) for row, quote in self.quotes if start <= row < end],
+            self.topics,
         )

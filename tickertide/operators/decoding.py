@@ -60,7 +60,7 @@ def decode(source: Source, raw: bytes, received: int) -> Post | Quote | Mark:
     """`received` is when the record arrived: what lies further ahead than clocks differ is refused."""
     record = _parse(source, raw)
     if isinstance(record, Mark):
-        if to_day(record.mark) >= calendar().day_of(received + _SKEW):
+        if to_day(record.mark) >= calendar().day_of(received):
             raise RecordError(f"mark {record.mark} is in the future: that day has not closed", "future")
         return record
     if isinstance(record, Bar):

@@ -14,8 +14,8 @@ import msgspec
 
 from tickertide.errors import InputError
 from tickertide.models.folder import open_model
-from tickertide.operators.annotate.annotator import Annotator, Incoming
-from tickertide.operators.batch import Refusal
+from tickertide.operators.annotate.annotator import Annotator
+from tickertide.operators.batch import Incoming, Refusal
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market.crowd.z_scores import DAYS
 from tickertide.operators.market.market import Closed, Market

@@ -1,6 +1,9 @@
 """History to the input topics, in time order, with the marks that close its days."""
 
+import logging
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,9 +14,11 @@ from tickertide.operators.trading_days import LIVE_AFTER_CLOSE, NO_DAY, calendar
 from tickertide.records import Source
 from tickertide.settings import Cluster
 from tickertide.streams.files.history import History
-from tickertide.streams.kafka.control import CLOSED, MARKED, PUBLISHING, controlling
+from tickertide.streams.kafka.control import CLOSED, MARKED, PUBLISHING, Control, controlling
 from tickertide.streams.kafka.sender import sending
 from tickertide.streams.progress import Progress
+
+log = logging.getLogger(__name__)
 
 _CHUNK = 16_384
 
@@ -33,7 +38,11 @@ async def publish(
     close: bool = True,
     skip_closed: bool = False,
 ) -> Published:
-    async with sending(cluster) as sender, controlling(cluster, sender) as control:
+    async with (
+        sending(cluster) as sender,
+        controlling(cluster, sender) as control,
+        _saying_what_is_left(control),
+    ):
         closed = max([control.day(MARKED), *map(to_day, control.all(CLOSED).values())])
         if history.first_post_day is not None and history.first_post_day <= closed and not skip_closed:
             raise InputError(
@@ -78,3 +87,19 @@ async def publish(
         await control.publish(mark(day))
         await control.put(PUBLISHING, None)
     return Published(sent, skipped, late_bars, marked if marked > closed else NO_DAY)
+
+
+@asynccontextmanager
+async def _saying_what_is_left(control: Control) -> AsyncIterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if (sent := control.get(PUBLISHING)) is not None and not isinstance(error, InputError):
+            marked = control.day(MARKED)
+            log.warning(
+                "publish was cut off after %s records or more, with %s marked. Repeat it with --skip-closed: "
+                "until then, for up to 6 hours, the workers close no day",
+                f"{sent:,}",
+                "no day" if marked == NO_DAY else f"the days through {to_date(marked)}",
+            )
+        raise

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from msgspec import json, msgpack
 
-from tickertide.operators.annotate.annotator import Annotator, Incoming
+from tickertide.operators.annotate.annotator import Annotator
 from tickertide.operators.annotate.slicing import light_runs
-from tickertide.operators.batch import Batch, Refusal
+from tickertide.operators.batch import Batch, Incoming, Refusal
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market.ledger import Gap
 from tickertide.operators.market.market import Closed, Market

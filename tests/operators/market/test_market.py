@@ -1,14 +1,18 @@
 import random
 import zlib
+from itertools import islice, product
+from string import ascii_uppercase
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.comparing import assert_same_closes, plain
-from tests.markets import NOW, Run, bar, micros, news, price_history, records_of, tweet
+from tests.markets import NOW, Run, bar, micros, news, price_history, records_of, trading_days, tweet
 from tickertide import limits
 from tickertide.errors import StateError
+from tickertide.operators.annotate import annotator
+from tickertide.operators.decoding import decode
 from tickertide.operators.market.crowd import day as crowd_day
 from tickertide.operators.market.direction import day as direction_day
 from tickertide.operators.market.live_marks import due_mark
@@ -183,7 +187,7 @@ def test_records_past_the_limits_are_rejected_and_priced_stocks_keep_their_room(
     assert len(run.rejects) == 5 and all("limit" in reason for reason in run.rejects)
 
 
-def test_a_record_that_trips_a_fault_is_rejected_alone(models, monkeypatch):
+def test_a_record_that_trips_a_fault_is_rejected_alone(models, monkeypatch, caplog):
     run, embed = Run(models), models.embedder.embed
 
     def faulty(texts, *more):
@@ -193,6 +197,29 @@ def test_a_record_that_trips_a_fault_is_rejected_alone(models, monkeypatch):
     monkeypatch.setattr(models.embedder, "embed", faulty)
     assert run.feed([tweet("$A one"), tweet("$A boom"), tweet("$A two")]).close()["A"].posts == 2
     assert run.counts() == {"applied": 2, "rejected": 1}
+    assert "Traceback" in caplog.text and "in faulty" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("hits", "record"),
+    [
+        (lambda one: getattr(one, "source", "") == "news", news("A rises", ["A"])),
+        (
+            lambda one: "\n" in getattr(one, "text", ""),
+            ("news", news("A", ["A"])[1] | {"summary": "It rose"}),
+        ),
+        (lambda one: getattr(one, "author", None), tweet("$A", author="7")),
+        (lambda one: getattr(one, "minute", -1) >= 0, bar("A", "2025-03-04T15:00:00Z", 5, interval="1m")),
+        (lambda one: hasattr(one, "mark"), ("bars", {"mark": "2025-03-03"})),
+    ],
+    ids=["news", "summaries", "authors", "minutes", "marks"],
+)
+def test_a_fault_that_hits_a_whole_kind_of_record_rejects_none(models, monkeypatch, hits, record):
+    monkeypatch.setattr(annotator, "decode", lambda *given: 1 / 0 if hits(one := decode(*given)) else one)
+    run = Run(models)
+    with pytest.raises(ZeroDivisionError):
+        run.feed([tweet("$A"), record])
+    assert not run.rejects and not any(map(run.counts, SOURCES))
 
 
 def test_a_fault_of_the_machine_rejects_no_record(models, monkeypatch):
@@ -208,13 +235,68 @@ def test_another_models_state_is_refused(models):
 
 def test_the_worker_marks_a_live_day_after_its_grace_and_history_only_for_live_records(models):
     def due(run, time, settled=False):
-        day = due_mark(run.market.state.days, micros(time), 20 * MINUTE, history_settled=settled)
+        day = due_mark(run.market.state, micros(time), 20 * MINUTE, history_settled=settled)
         return day != NO_DAY and str(to_date(day))
 
-    run = Run(models).feed([tweet("$A", "2025-02-20T15:00:00Z")], received=NOW)
+    run = Run(models).feed(price_history(["A"], 5, last="2025-02-20"), received=NOW)
     assert not due(run, "2025-03-04T15:00:00Z", settled=True)
     run.feed([tweet("$A")], received=micros("2025-03-04T15:00:01Z"))
     assert not due(run, "2025-03-04T21:19:00Z")
     assert due(run, "2025-03-04T21:19:00Z", settled=True) == "2025-03-03"
     assert not due(run, "2025-03-05T12:00:00Z")
     assert due(run, "2025-03-04T21:21:00Z") == due(run, "2025-04-01T12:00:00Z", settled=True) == "2025-03-04"
+
+
+def test_old_dated_posts_neither_close_history_nor_keep_today_from_its_calls(models):
+    run, now = Run(models).feed(price_history(["A"], last="2025-02-14")), micros("2025-03-04T15:00:01Z")
+    run.close("2025-02-14")
+    strays = [tweet("$A", f"2025-03-03T15:00:0{second}Z") for second in range(3)]
+    run.feed(strays).feed([tweet("$A"), bar("A", "2025-03-04T14:59:00Z", 101, interval="1m")], received=now)
+    assert run.live()["A"].price == 101
+
+    empty = Run(models).feed([tweet("$A", f"{day}T15:00:00Z") for day in trading_days(30)])
+    empty.feed([tweet("$A")], received=now)
+    assert due_mark(empty.market.state, now, 20 * MINUTE, history_settled=True) == NO_DAY
+
+
+def test_a_mark_is_refused_until_its_day_has_ended(models):
+    run, mark = Run(models), ("tweets", {"mark": "2025-03-04"})
+    run.feed([mark, tweet("$A", "2025-03-04T20:57:00Z")], received=micros("2025-03-04T20:57:00Z"))
+    run.feed([mark, tweet("$A")], received=micros("2025-03-04T21:00:01Z"))
+    assert run.counts() == {"applied": 1, "rejected": 1, "late": 1}
+
+
+@pytest.mark.parametrize(
+    "author", [lambda _: "one", str, lambda _: None], ids=["one account", "many", "unsigned"]
+)
+def test_junk_cashtags_leave_room_for_other_posts(models, author):
+    junk = ("$Z" + "".join(letters) for letters in product(ascii_uppercase, repeat=4))
+    run = Run(models).feed([bar("ACME", "2025-03-04", 5)])
+    run.feed([tweet(" ".join(islice(junk, 32)), author=author(number)) for number in range(626)])
+    run.feed([tweet(one, author="one") for one in islice(junk, 100)])
+    signals = run.feed([tweet("$ACME and $SPY rally", author="honest")]).close()
+    assert signals["ACME"].posts == signals["SPY"].posts == 1
+    assert len(signals) == 10_000 + 32 + 2 and sum(run.counts().values()) == 727
+
+
+def test_a_post_counts_for_the_stocks_that_have_room(models, monkeypatch):
+    monkeypatch.setattr(limits, "SYMBOLS_A_DAY", 2)
+    run = Run(models).feed([bar("ACME", "2025-03-04", 5), tweet("$ZA"), tweet("$ZB"), tweet("$ACME $ZC")])
+    assert {symbol: one.posts for symbol, one in run.close().items()} == {"ACME": 1, "ZA": 1, "ZB": 1}
+    assert run.counts() == {"applied": 3} and len(run.rejects) == 1
+
+
+def test_rows_of_a_topic_that_was_made_again_count_beside_the_last_of_the_old_one(models):
+    run = Run(models)
+
+    def fold(topic, *offsets):
+        records = run.numbered([tweet("$A") for _ in offsets])
+        for record, offset in zip(records, offsets, strict=True):
+            record.offset = offset
+        batch = run.annotator(records).batch
+        batch.topics = (topic, "", "")
+        run.fold(batch)
+
+    fold("old", 0, 1), fold("new", 0, 1, 2), fold("old", 1, 2), fold("new", 2, 3)
+    run.offsets["tweets", 0] = 4
+    assert run.close()["A"].posts == 7

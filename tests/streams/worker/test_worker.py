@@ -128,7 +128,7 @@ def test_an_unreachable_broker_gives_one_line(command, invented, tmp_path):
 
 
 def test_an_unfinished_publish_keeps_the_worker_from_closing_its_days(
-    cluster, invented, replayed, tmp_path, monkeypatch
+    cluster, invented, replayed, tmp_path, monkeypatch, caplog
 ):
     def cut_off(label, *_):
         if label == "publishing":
@@ -140,6 +140,7 @@ def test_an_unfinished_publish_keeps_the_worker_from_closing_its_days(
         pytest.raises(InterruptedError),
     ):
         asyncio.run(publish.publish(history, cluster, cut_off))
+    assert "publish was cut off" in caplog.text and "--skip-closed" in caplog.text
     send(cluster, "tweets", {"id": "now", "time": datetime.now(UTC).isoformat(), "text": "$LIVE"})
     with running_worker(cluster, tmp_path) as worker:
         worker.wait(lambda: "waits for a `publish` to finish" in worker.log())

@@ -11,31 +11,21 @@ from xxhash import xxh3_64_intdigest
 from tickertide.errors import RecordError
 from tickertide.models.spans import Span
 from tickertide.operators.annotate.annotation import annotate
+from tickertide.operators.annotate.faults import blame
 from tickertide.operators.annotate.fingerprints import fingerprints
 from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.operators.annotate.named_levels import NO_LEVELS, named_levels
 from tickertide.operators.annotate.slicing import light_runs
-from tickertide.operators.batch import CANDIDATE, MENTION, ROW, Batch, Refusal, RowKind
+from tickertide.operators.batch import CANDIDATE, MENTION, ROW, Batch, Incoming, Refusal, RowKind
 from tickertide.operators.decoding import Post, Quote, decode
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market.opinions.quality import QUOTED_CHARACTERS, qualities
 from tickertide.operators.timing import Timer
 from tickertide.operators.trading_days import LIVE_AFTER_CLOSE, calendar, to_day
-from tickertide.records import SOURCES, Annotation, Mention, Source
+from tickertide.records import SOURCES, Annotation, Mention
 
 _Copies = dict[tuple[Post, int], list[int]]  # the rows of each post in each partition
 _SOURCE_NUMBERS = {source: number for number, source in enumerate(SOURCES)}
-
-
-class Incoming(Struct, array_like=True, gc=False):
-    source: Source
-    partition: int
-    offset: int
-    received: int
-    value: bytes
-
-
-_PLAIN = Incoming("tweets", 0, 0, 2 * 10**15, b'{"id":1,"time":"2020-01-02T15:00:00Z","text":"$A up 5%"}')
 
 
 class Prepared(NamedTuple):
@@ -78,22 +68,7 @@ class Annotator:
         except MemoryError:
             raise
         except Exception:
-            # A record that trips a fault of ours must not stop the stream for good. But if a plain
-            # record fails too, the machine is at fault, and no record is to blame.
-            self._prepare([_PLAIN], {})
-            return self._prepare(records, dict(self._culprits(records, 0, len(records))))
-
-    def _culprits(
-        self, records: Sequence[Incoming], start: int, end: int
-    ) -> Iterator[tuple[int, RecordError]]:
-        try:
-            self._prepare(records[start:end], {})
-        except Exception as error:
-            if end - start == 1:
-                yield start, RecordError(f"tickertide failed on this record, please report it: {error!r}")
-            else:
-                yield from self._culprits(records, start, (start + end) // 2)
-                yield from self._culprits(records, (start + end) // 2, end)
+            return self._prepare(records, blame(records, lambda some: self._prepare(some, {})))
 
     def _prepare(self, records: Sequence[Incoming], culprits: dict[int, RecordError]) -> Prepared:
         with self._timer("decode"):

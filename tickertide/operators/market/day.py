@@ -23,6 +23,7 @@ class Day(Struct):
     is_live: bool = False
     symbols: dict[str, int] = {}
     changed: set[int] = set()  # the symbols that have had no live signal since their last record
+    added_by: dict[int, int] = {}  # how many symbols each author has added since room grew short
     ids: SeenIds = field(default_factory=SeenIds)
 
     def number(self, symbols: list[str]) -> list[int]:

@@ -18,7 +18,9 @@ from tickertide.records import SOURCES
 _TOO_MANY_PRICED = (
     f"the market already has prices of {limits.PRICED_SYMBOLS:,} stocks, the limit; set --symbols"
 )
-_TOO_MANY_NAMED = f"the day's posts already name {limits.SYMBOLS_A_DAY:,} stocks, the limit; set --symbols"
+_TOO_MANY_NAMED = "the day's posts name too many stocks for the limit, so this one is left out; set --symbols"
+# Once half of a day's room is taken, only a post on few stocks may add one, and one author only so many.
+_FEW_STOCKS, _NEW_SYMBOLS_AN_AUTHOR = 3, 32
 
 
 class _Refused(NamedTuple):
@@ -35,17 +37,19 @@ def take_in(state: MarketState, batch: Batch) -> list[Refusal | Gap]:
     outcomes[new & (kinds == RowKind.POST) & (days <= marks)] = Outcome.LATE
 
     refusals = _add_quotes(state, batch, new.tolist(), marks.tolist())
+    outcomes[[refusal.row for refusal in refusals]] = Outcome.REJECTED
     posts = (kinds == RowKind.POST) & (outcomes == Outcome.APPLIED)
     embedding_rows = batch.embedding_rows()
     for number in np.unique(days[posts]).tolist():
         day, mine = _day(state, batch, number), posts & (days == number)
         outcomes[_drop_duplicates(state, day, batch, mine)] = Outcome.DUPLICATE
-        refusals += _drop_past_the_limit(state, day, batch, mine)
+        counted = mine[batch.mentions["row"]]
+        if left_out := _drop_past_the_limit(state, day, batch, counted):
+            refusals += left_out
+            emptied = np.setdiff1d([one.row for one in left_out], batch.mentions["row"][counted])
+            outcomes[emptied], mine[emptied] = Outcome.REJECTED, False
         if mine.any():
-            day.add_posts(
-                batch, np.flatnonzero(mine), np.flatnonzero(mine[batch.mentions["row"]]), embedding_rows
-            )
-    outcomes[[refusal.row for refusal in refusals]] = Outcome.REJECTED
+            day.add_posts(batch, np.flatnonzero(mine), np.flatnonzero(counted), embedding_rows)
 
     for number in np.unique(days[batch.rows["live"] & (outcomes == Outcome.APPLIED)]).tolist():
         if number in state.days:
@@ -108,18 +112,25 @@ def _ids(state: MarketState, number: int) -> SeenIds | None:
     return state.days[number].ids if number in state.days else None
 
 
-def _drop_past_the_limit(state: MarketState, day: Day, batch: Batch, mine: np.ndarray) -> list[_Refused]:
-    """Clear from `mine` the posts that name one stock too many. Stocks with prices always have room."""
-    if len(day.symbols) + len(batch.symbols) <= limits.SYMBOLS_A_DAY:
+def _drop_past_the_limit(state: MarketState, day: Day, batch: Batch, counted: np.ndarray) -> list[_Refused]:
+    """Clear from the `counted` mentions those of stocks with no room. Stocks with prices always have room."""
+    named = len(day.symbols) - len(day.direction.candles.by_symbol)
+    if named + len(batch.symbols) <= limits.SYMBOLS_A_DAY // 2:
         return []
-    room, refusals = limits.SYMBOLS_A_DAY - len(day.symbols), []
     newcomers: set[str] = set()
-    for row, symbol in zip(batch.mentions["row"].tolist(), batch.symbols, strict=True):
-        if symbol in day.symbols or symbol in newcomers or symbol in state.priced or not mine[row]:
+    refused: dict[int, _Refused] = {}
+    rows, authors = batch.mentions["row"].tolist(), batch.mentions["voice"]["author"].tolist()
+    stocks = np.bincount(batch.mentions["row"]).tolist()
+    for at in np.flatnonzero(counted).tolist():
+        symbol, row, author = batch.symbols[at], rows[at], authors[at]
+        if symbol in day.symbols or symbol in newcomers or symbol in state.priced:
             continue
-        if len(newcomers) < room:
-            newcomers.add(symbol)
-        else:
-            mine[row] = False
-            refusals.append(_Refused(row, symbol, _TOO_MANY_NAMED))
-    return refusals
+        if (taken := named + len(newcomers)) >= limits.SYMBOLS_A_DAY // 2:
+            added = day.added_by.get(author, 0)
+            if taken >= limits.SYMBOLS_A_DAY or stocks[row] > _FEW_STOCKS or added >= _NEW_SYMBOLS_AN_AUTHOR:
+                counted[at] = False
+                refused.setdefault(row, _Refused(row, symbol, _TOO_MANY_NAMED))
+                continue
+            day.added_by[author] = added + 1
+        newcomers.add(symbol)
+    return list(refused.values())

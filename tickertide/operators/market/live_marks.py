@@ -1,12 +1,14 @@
 """When the worker itself closes days."""
 
-from collections.abc import Mapping
-
 from tickertide.operators.market.day import Day
+from tickertide.operators.market.state import MarketState
 from tickertide.operators.trading_days import LIVE_AFTER_CLOSE, NO_DAY, calendar
 
+# History has this many days with a bar or with that many posts, or starts within a fortnight of the last close.
+_HISTORY_DAYS, _POSTS_A_DAY, _FORTNIGHT = 5, 20, 14
 
-def due_mark(days: Mapping[int, Day], now: int, grace: int, *, history_settled: bool) -> int:
+
+def due_mark(state: MarketState, now: int, grace: int, *, history_settled: bool) -> int:
     """The day to mark, or NO_DAY.
 
     A day whose records arrived live is due `grace` after its close. History is its producer's to mark;
@@ -14,7 +16,14 @@ def due_mark(days: Mapping[int, Day], now: int, grace: int, *, history_settled: 
     past waits for that too: on a topic with the producer's timestamps, history can pass for live.
     """
     ended = calendar().last_ended(now - grace)
-    live = [number for number, day in days.items() if day.is_live]
-    if history_settled and live and min(days) <= ended:
+    live = [number for number, day in state.days.items() if day.is_live]
+    past = [day for number, day in state.days.items() if number <= ended]
+    if history_settled and live and _is_history(past, state.closed):
         return min(ended, max(live))
     return ended if ended in live and now < calendar().close(ended) + grace + LIVE_AFTER_CLOSE else NO_DAY
+
+
+def _is_history(days: list[Day], closed: int) -> bool:
+    """A few old-dated records are not, and must not close the days that a `publish` is yet to fill."""
+    filled = [day for day in days if day.direction.candles.by_symbol or day.ids.count >= _POSTS_A_DAY]
+    return len(filled) >= _HISTORY_DAYS or any(day.is_live or day.day <= closed + _FORTNIGHT for day in days)

@@ -1,6 +1,6 @@
 """The market: it takes batches in, and puts its parts in sequence for live signals and for the close."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -49,16 +49,19 @@ class Market:
         yield from timed(self._close_days(), self._timer, "close")
 
     def live_signals(
-        self, tag: str, now: int | None = None, *, oldest_only: bool = False, clock: float | None = None
+        self,
+        tag: str,
+        now: int | None = None,
+        *,
+        only: Callable[[Day], bool] | None = None,
+        clock: float | None = None,
     ) -> list[Signal]:
         """On each stock with a new record, as of `now` or the day's newest record. `tag` must be new.
 
-        While partitions drain at their own pace, a later day would show only the quickest's records:
-        `oldest_only` holds those back. A caller that asks many times a second gives its `clock`, in seconds,
-        to allow a `LiveCache`.
+        Days that `only` refuses wait for a later call. A caller that asks many times a second gives its
+        `clock`, in seconds, to allow a `LiveCache`.
         """
-        made = []
-        days = [day for day in self._running_days() if not (oldest_only and day.day > min(self.state.days))]
+        made, days = [], list(filter(only, self._running_days()))
         self._caches = {
             day.day: self._caches.get(day.day) or LiveCache() for day in days if clock is not None
         }
@@ -134,8 +137,13 @@ class Market:
         return [days[number] for number in sorted(days) if number > history or number == newest]
 
     def _live_calls(self, day: Day, symbols: list[str]) -> list[Call]:
-        """Only the oldest open day has all its past. The day after it repeats its calls until it has bars."""
-        oldest, calls = self.state.days[min(self.state.days)], {}
+        """Only the oldest open day has all its past. The day after it repeats its calls until it has bars.
+
+        An older day that holds nothing but old-dated posts is passed over.
+        """
+        days = [one for _, one in sorted(self.state.days.items())]
+        oldest = next((one for one in days if one.is_live or one.direction.candles.by_symbol), days[0])
+        calls = {}
         if day is oldest or (day.day == calendar().after(oldest.day) and not day.direction.candles.by_symbol):
             calls = self._direction.live(oldest.direction, symbols)
         waiting = Call("warming_up")

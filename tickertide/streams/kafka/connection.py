@@ -20,6 +20,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 REQUEST_TIMEOUT_MS = 20_000
+OUT_OF_RANGE = errors.OffsetOutOfRangeError.errno
 _STARTUP_SECONDS = 10
 _said_at = -math.inf
 

@@ -11,12 +11,12 @@ from typing import NamedTuple, TypeVar
 import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from tickertide.errors import StateError
+from tickertide.errors import BrokerError, StateError
 from tickertide.operators.codec import Format
 from tickertide.operators.trading_days import NO_DAY, to_date, to_day
 from tickertide.records import SOURCES, Mark, Source
 from tickertide.settings import Cluster
-from tickertide.streams.kafka.connection import extent, patiently, reading
+from tickertide.streams.kafka.connection import OUT_OF_RANGE, extent, patiently, reading
 from tickertide.streams.kafka.sender import Keyed, Sender
 
 T = TypeVar("T")
@@ -24,13 +24,16 @@ T = TypeVar("T")
 MARKED = Format("marked", date)  # the newest day that was marked on every input partition
 CLOSED = Format("closed", date)  # the newest day that the market has closed; one a generation
 PUBLISHING = Format("publishing", int)  # rewritten while `publish` runs, and deleted when it ends
+STALLED = Format(
+    "stalled", bool
+)  # whether the next close waits for a mark that is not there; one a generation
 OWNER = Format("owner", str)  # where the market's owner serves HTTP; one a generation
 
 
 class _Entry(NamedTuple):
     version: int
     value: bytes
-    changed: float
+    written_at: float
 
 
 class Control:
@@ -66,9 +69,9 @@ class Control:
         return to_day(written) if written else NO_DAY
 
     def age(self, form: Format[T], suffix: str = "") -> float:
-        """Seconds since this process saw the key written; infinite if it has no value."""
+        """Seconds since the key was written; infinite if it has no value."""
         entry = self._entries.get(form.kind + suffix)
-        return time.monotonic() - entry.changed if entry else math.inf
+        return time.monotonic() - entry.written_at if entry else math.inf
 
     async def put(self, form: Format[T], value: T | None, suffix: str = "") -> None:
         """None deletes the key."""
@@ -76,7 +79,7 @@ class Control:
         await self._sender.send_to(
             "control", 0, [(key.encode(), encoded)], [("version", b"%d" % form.version)]
         )
-        self._store(key, encoded, form.version)
+        self._store(key, encoded, form.version, 0)
 
     async def publish(self, records: Iterable[tuple[Source, bytes, bytes] | int]) -> None:
         """Send (source, key, value) to the input topics. A day among them is marked on every partition."""
@@ -114,17 +117,34 @@ class Control:
         async with self._polling:
             if self._next >= until:
                 return
-            fetched = await patiently(lambda: self._consumer.getmany(timeout_ms=200), self._partition.topic)
+            try:
+                fetched = await patiently(
+                    lambda: self._consumer.getmany(timeout_ms=200), self._partition.topic
+                )
+            except BrokerError as error:
+                raise lost_control(self._partition.topic) if error.code == OUT_OF_RANGE else error from None
             for record in fetched.get(self._partition, ()):
                 version = int(dict(record.headers).get("version", 1))
-                self._store((record.key or b"").decode(errors="replace"), record.value, version)
+                self._store(
+                    (record.key or b"").decode(errors="replace"),
+                    record.value,
+                    version,
+                    max(time.time() - record.timestamp / 1000, 0),
+                )
                 self._next = record.offset + 1
 
-    def _store(self, key: str, value: bytes | None, version: int) -> None:
+    def _store(self, key: str, value: bytes | None, version: int, age: float) -> None:
         if value is None:
             self._entries.pop(key, None)
         else:
-            self._entries[key] = _Entry(version, value, time.monotonic())
+            self._entries[key] = _Entry(version, value, time.monotonic() - age)
+
+
+def lost_control(topic: str) -> StateError:
+    return StateError(
+        f"{topic} was deleted, and with it the record of the stream's snapshots and closed days: "
+        "publish the history again under a new --prefix"
+    )
 
 
 @asynccontextmanager

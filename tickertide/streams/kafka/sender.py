@@ -52,6 +52,12 @@ class Sender:
                 offsets.append(await self._deliver(self._cluster.topic(topic), partition, batch, headers))
         return offsets
 
+    async def repartition(self, topic: str, partitions: int) -> None:
+        """The topic was made again."""
+        if self._producer:
+            await self._producer.client.force_metadata_update()
+        self.partitions[topic] = partitions
+
     async def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer:

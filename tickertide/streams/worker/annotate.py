@@ -8,11 +8,12 @@ from operator import itemgetter
 from aiokafka import ConsumerRecord, TopicPartition
 
 from tickertide.errors import BrokerError
-from tickertide.operators.annotate.annotator import Annotator, Incoming
+from tickertide.operators.annotate.annotator import Annotator
 from tickertide.operators.annotate.slicing import light_runs
-from tickertide.operators.batch import Batch, RowKind
+from tickertide.operators.batch import Batch, Incoming, RowKind
 from tickertide.records import SOURCES
 from tickertide.streams.worker.context import Context
+from tickertide.streams.worker.identities import Identities
 from tickertide.streams.worker.journal import journal_records
 from tickertide.streams.worker.outbox import Outbox
 from tickertide.streams.worker.pacing import Pacing
@@ -21,9 +22,9 @@ Fetched = dict[TopicPartition, list[ConsumerRecord]]
 
 
 class AnnotateStage:
-    def __init__(self, annotator: Annotator, context: Context) -> None:
+    def __init__(self, annotator: Annotator, context: Context, identities: Identities) -> None:
         self.pacing = Pacing()
-        self._annotator, self._context = annotator, context
+        self._annotator, self._context, self._identities = annotator, context, identities
         self._committed: dict[TopicPartition, int] = {}  # by the generation before
         self._sources = {context.cluster.topic(source): source for source in SOURCES}
         self._thread = ThreadPoolExecutor(1, "annotate")  # off the event loop, or heartbeats starve
@@ -86,6 +87,8 @@ class AnnotateStage:
     def _prepare(self, records: list[Incoming], is_ours: bool) -> tuple[Batch, Outbox]:
         """Records that another model's workers annotate go to the journal alone."""
         batch, annotations, refusals = self._annotator(records)
+        tweets, news, bars = (self._context.sender.partitions[source] for source in SOURCES)
+        batch.topics, batch.partitions = self._identities.inputs, (tweets, news, bars)
         with self._context.metrics.timer("encode"):
             rejects = [one.reject(self._context.origin) for one in refusals]
             outbox = Outbox().add(annotations=annotations, rejects=rejects) if is_ours else Outbox()

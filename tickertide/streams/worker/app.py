@@ -7,6 +7,7 @@ import socket
 import sys
 import time
 from collections.abc import Coroutine
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,15 +24,17 @@ from tickertide.records import SOURCES, Signal
 from tickertide.settings import Cluster, EngineSettings
 from tickertide.streams.engine import load_models, warm_up
 from tickertide.streams.kafka.connection import administering, check_reachable
-from tickertide.streams.kafka.control import CLOSED, OWNER, controlling
+from tickertide.streams.kafka.control import CLOSED, OWNER, STALLED, controlling
 from tickertide.streams.kafka.sender import sending
 from tickertide.streams.runtime import limit_threads, spare_the_collector
 from tickertide.streams.worker.annotate import AnnotateStage
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.fetches import SESSION_SECONDS, Fetch, Group, fetching_app
+from tickertide.streams.worker.identities import Identities
 from tickertide.streams.worker.journal import JOURNAL
 from tickertide.streams.worker.metrics import Metrics
 from tickertide.streams.worker.owner import Owner
+from tickertide.streams.worker.pacing import Pacing
 from tickertide.streams.worker.rollout import NEVER, Rollout
 from tickertide.streams.worker.snapshots import SNAPSHOT
 from tickertide.streams.worker.web import serving
@@ -74,23 +77,28 @@ async def run_worker(engine: EngineSettings, cluster: Cluster, settings: WorkerS
         administering(cluster) as admin,
     ):
         context = Context(cluster, models, sender, control, admin, Metrics(models.id), settings.grace)
-        worker = Worker(context, engine, settings)
+        await (identities := Identities(context)).start()
+        worker = Worker(context, identities, engine, settings)
         async with serving(worker, context.metrics.registry, settings.web_host, settings.web_port):
             log.info("model %s, serving on %s:%d", models.id, settings.web_host, settings.web_port)
             await worker.run()
 
 
 class Worker:
-    def __init__(self, context: Context, engine: EngineSettings, settings: WorkerSettings) -> None:
-        self._context, self._settings = context, settings
+    def __init__(
+        self, context: Context, identities: Identities, engine: EngineSettings, settings: WorkerSettings
+    ) -> None:
+        self._context, self._identities, self._settings = context, identities, settings
         tweets, news, bars = (context.sender.partitions[source] for source in SOURCES)
         annotator = Annotator(
             context.models, engine.symbols, engine.names, (tweets, news, bars), context.metrics.timer
         )
-        self._stage = AnnotateStage(annotator, context)
+        self._stage = AnnotateStage(annotator, context, identities)
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._joined = False
-        self._read: dict[TopicPartition, int] = {}  # the next offsets, since the last rebalance
+        self._read: dict[
+            TopicPartition, int | None
+        ] = {}  # its partitions, and the next offset once it has read any
         self._busy_since: float | None = None
         self._owner: tuple[Owner, asyncio.Task[None]] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -99,7 +107,9 @@ class Worker:
         agreed = msgspec.json.encode(
             [formats, context.models.id, engine.symbols, engine.names], order="sorted"
         )
-        group = Group(context.cluster, f"tickertide-{xxh3_64_hexdigest(agreed)}", self._held, self._end)
+        group = Group(
+            context.cluster, f"tickertide-{xxh3_64_hexdigest(agreed)}", self._held, self._renewed, self._end
+        )
         self._app, self._consumer = fetching_app(group, str(settings.data_dir))
         inputs = self._app.topic(*map(context.cluster.topic, SOURCES))
         self._app.agent(inputs, name="annotate")(self._annotate)
@@ -156,19 +166,25 @@ class Worker:
                 self._read |= {one: records[-1].offset + 1 for one, records in fetch.records.items()}
 
     async def _watch_lag(self) -> None:
-        """It asks the broker, since a paused or stuck consumer does not learn where its partitions end."""
         while True:
-            for partition in list(self._read):
-                _, end = await self._context.control.extent(partition)
-                if partition in self._read:
-                    source = partition.topic.removeprefix(self._context.cluster.prefix)
-                    lag = max(end - self._read[partition], 0)
-                    self._context.metrics.lag.labels(source, partition.partition).set(lag)
+            with suppress(TimeoutError):  # a partition may have gone with its topic
+                await asyncio.wait_for(self._measure_lag(), _DRAIN_SECONDS)
             await asyncio.sleep(_LAG_SECONDS)
+
+    async def _measure_lag(self) -> None:
+        """It asks the broker, since a paused or stuck consumer does not learn where its partitions end."""
+        context = self._context
+        committed = await context.committed(context.cluster.generation) if None in self._read.values() else {}
+        for partition in list(self._read):
+            first, end = await context.control.extent(partition)
+            if partition in self._read:
+                read = max(self._read[partition] or committed.get(partition, 0), first)
+                source = partition.topic.removeprefix(context.cluster.prefix)
+                context.metrics.lag.labels(source, partition.partition).set(max(end - read, 0))
 
     async def _assigned(self, *arguments: Any, **_: Any) -> None:
         _app, partitions = arguments
-        self._joined, self._read = True, {}
+        self._joined, self._read = True, {TopicPartition(*one): None for one in partitions}
         self._context.metrics.unassigned()
         owns = (self._context.cluster.topic("tweets"), 0) in partitions
         log.info("working on %d partitions%s", len(partitions), " and the market" if owns else "")
@@ -210,7 +226,14 @@ class Worker:
         await self._consumer.leave()
 
     def _held(self) -> set[TopicPartition]:
-        return self._stage.pacing.held(self._context.control.day(CLOSED, self._context.cluster.suffix))
+        control, suffix = self._context.control, self._context.cluster.suffix
+        return set() if control.get(STALLED, suffix) else self._stage.pacing.held(control.day(CLOSED, suffix))
+
+    async def _renewed(self, has_fetched: bool) -> set[str]:
+        if topics := await self._identities.renewed(has_fetched):
+            self._read |= {partition: None for partition in self._read if partition.topic in topics}
+            self._stage.pacing = Pacing()
+        return topics
 
     def _url(self) -> str:
         host = self._settings.web_host

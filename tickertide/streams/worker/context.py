@@ -7,7 +7,9 @@ from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import for_code
 
+from tickertide.errors import StateError
 from tickertide.operators.loaded_models import Models
+from tickertide.records import SOURCES
 from tickertide.settings import Cluster
 from tickertide.streams.kafka.connection import patiently
 from tickertide.streams.kafka.control import Control
@@ -35,6 +37,13 @@ class Context:
     def term(self) -> Term:
         return self.rollout().term(self.cluster.generation)
 
+    def lost_journal(self) -> StateError:
+        rebuild = f"--replace {self.models.id}.{max(self.rollout().generations, default=0) + 1}"
+        return StateError(
+            f"{self.cluster.topic('journal')} was deleted, and the market cannot go on without it: "
+            f"start the workers with {rebuild} to rebuild it from the retained input"
+        )
+
     async def is_running(self, generation: int) -> bool:
         group = replace(self.cluster, generation=generation).topic("workers")
 
@@ -51,6 +60,18 @@ class Context:
         group = replace(self.cluster, generation=generation).topic("workers")
         offsets = await patiently(lambda: self.admin.list_consumer_group_offsets(group), f"group {group}")
         return {partition: one.offset for partition, one in offsets.items()}
+
+    async def ends(self) -> dict[tuple[int, int], int]:
+        """By source and partition, the offset that a reader must reach to have all the input.
+
+        A partition may end with a transaction marker, which no consumer is given, so its last offset is not asked for.
+        """
+        ends = {}
+        for index, source in enumerate(SOURCES):
+            for number in range(self.sender.partitions[source]):
+                first, end = await self.extent(source, number)
+                ends[index, number] = end - 1 if first < end - 1 else 0
+        return ends
 
     async def extent(self, source: str, partition: int) -> tuple[int, int]:
         return await self.control.extent(TopicPartition(self.cluster.topic(source), partition))

@@ -1,4 +1,4 @@
-"""Faust's consumer, changed to hand the agent one event a fetch. All use of Faust's private API is here.
+"""Faust's consumer, changed to hand the agent one event a fetch. All use of its private API is here.
 
 An event a record costs 95 µs, and Faust commits an event whose agent raised. So the next fetch starts
 only when the agent has finished the last, and only finished fetches are committed.
@@ -6,7 +6,7 @@ only when the agent has finished the last, and only finished fetches are committ
 
 import asyncio
 import logging
-from collections.abc import Callable, Set
+from collections.abc import Awaitable, Callable, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,11 +51,15 @@ class Fetch:
 
 @dataclass(frozen=True)
 class Group:
-    """Kafka admits a member only if its `protocol` is that of the others. `held` names partitions to pause."""
+    """Kafka admits a member only if its `protocol` is that of the others.
+
+    `held` names partitions to pause. `renewed` names topics to read from their start, and is asked after each fetch.
+    """
 
     cluster: Cluster
     protocol: str
     held: Callable[[], Set[TopicPartition]]
+    renewed: Callable[[bool], Awaitable[Set[str]]]
     fail: Callable[[BaseException], None]
 
 
@@ -85,6 +89,15 @@ class _Thread(driver.AIOKafkaConsumerThread):
         consumer = self._ensure_consumer()
         records = await fetch_fresh(consumer, 20 if held else 250, _RECORDS, held)
         return records, consumer._subscription.subscription.assignment
+
+    async def rewind(self, topics: Set[str]) -> dict[TopicPartition, int]:
+        """Returns the offsets that must replace those committed for the topics' predecessors."""
+        consumer = self._ensure_consumer()
+        starts = {partition: 0 for partition in consumer.assignment() if partition.topic in topics}
+        for partition in starts:
+            consumer.seek(partition, 0)
+        consumer._client.force_metadata_update()  # they may have other partitions
+        return starts
 
     async def commit_finished(self, offsets: dict[TopicPartition, int]) -> bool:
         """A commit that fails only means that some records may be read again."""
@@ -136,6 +149,13 @@ class FetchConsumer(driver.Consumer):
                     lambda: self._thread.call_thread(self._thread.fetch, self.group.held()),
                     "the input topics",
                 )
+                if renewed := await self.group.renewed(bool(records)):
+                    records = {one: its for one, its in records.items() if one.topic not in renewed}
+                    self._finished = {
+                        one: at for one, at in self._finished.items() if one.topic not in renewed
+                    }
+                    self._finished |= await self._thread.call_thread(self._thread.rewind, renewed)
+                    await self.commit()
                 if records and not self._draining:
                     await self._hand_over(Fetch(records, assignment))
         except Exception as error:

@@ -12,6 +12,7 @@ from msgspec import json
 from tickertide import limits
 from tickertide.errors import DamagedError, StateError
 from tickertide.operators.batch import Batch, Refusal, RowKind
+from tickertide.operators.market.day import Day
 from tickertide.operators.market.ledger import Gap
 from tickertide.operators.market.market import Closed, Market
 from tickertide.operators.trading_days import LIVE_AFTER_CLOSE
@@ -41,7 +42,9 @@ class Folding:
     def __init__(self, context: Context, snapshot: Snapshot) -> None:
         self.offset, self.state = snapshot.offset, snapshot.market
         self.board = json.decode(snapshot.board, type=dict[str, Signal])
-        self.history_at = time.monotonic()  # when history last came through
+        self.history_at = self._backlog_at = (
+            time.monotonic()
+        )  # when records of old days, or long unread, last came
         self.waiting_since: int | None = None  # when the oldest live record without a signal reached Kafka
         self._context, self._first_day = context, context.term().first_day
         self._market = Market(context.models, snapshot.market, context.metrics.timer)
@@ -89,13 +92,17 @@ class Folding:
         self._editions += 1
         tag = f"{self._name}-{self._editions}"
         with self._context.metrics.timer("live"):
-            backfilling = time.monotonic() < self.history_at + _BACKFILL_SECONDS
-            signals = self._market.live_signals(tag, oldest_only=backfilling, clock=time.monotonic())
+            signals = self._market.live_signals(tag, only=self._is_whole, clock=time.monotonic())
             return self._outbox(term, signals, self._market.live_opinions(tag) if with_opinions else [])
 
     def encoded(self) -> bytearray:
         with self._context.metrics.timer("snapshot"):
             return SNAPSHOT.encode(Snapshot(self.offset, self.state, json.encode(self.board)))
+
+    def _is_whole(self, day: Day) -> bool:
+        """While partitions drain at their own pace, a later day would show only the quickest's records."""
+        drained_at = self._backlog_at if day.is_live else self.history_at
+        return day.day == min(self.state.days) or time.monotonic() > drained_at + _BACKFILL_SECONDS
 
     def _outbox(self, term: Term, signals: list[Signal], opinions: list[Opinion]) -> Outbox:
         """Only what falls in this generation's term is published."""
@@ -111,10 +118,16 @@ class Folding:
     def _batch(self, value: bytes) -> Batch:
         with self._context.metrics.timer("market"):
             batch = JOURNAL.decode(value)
-        valid, live = batch.rows["kind"] <= RowKind.BAR, batch.rows["live"]
-        live = live & (batch.rows["received"] > time.time_ns() // 1000 - LIVE_AFTER_CLOSE)
-        if (valid & ~live & (batch.rows["day"] > self.state.closed)).any():
+        rows = batch.rows
+        valid, fresh = (
+            rows["kind"] <= RowKind.BAR,
+            rows["received"] > time.time_ns() // 1000 - LIVE_AFTER_CLOSE,
+        )
+        live, unclosed = rows["live"] & fresh, valid & (rows["day"] > self.state.closed)
+        if (unclosed & ~live).any():
             self.history_at = time.monotonic()
+        if (unclosed & ~fresh).any():
+            self._backlog_at = time.monotonic()
         if self.waiting_since is None and (valid & live).any():
             self.waiting_since = int(batch.rows["received"][valid & live].min())
         return batch

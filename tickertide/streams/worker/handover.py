@@ -14,7 +14,6 @@ from msgspec import Struct, json
 from tickertide.errors import StateError
 from tickertide.operators.market.state import MarketState
 from tickertide.operators.trading_days import SECOND, calendar, to_date
-from tickertide.records import SOURCES
 from tickertide.streams.kafka.retained import held_records
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.rollout import GENERATION, NEVER, Generation
@@ -22,7 +21,7 @@ from tickertide.streams.worker.rollout import GENERATION, NEVER, Generation
 log = logging.getLogger(__name__)
 
 _CAUGHT_UP_SECONDS = 5
-_TRANSACTION_MARKERS = 1  # a partition may end with one, which no consumer is given
+_STALE_SECONDS = 30  # a goal may be out of reach, if its topic was made again
 _NOTICE = 10 * SECOND  # for every annotator to hear of the change
 _LAST_OUTPUTS = 30_000  # of a partition: a whole close's
 
@@ -37,7 +36,7 @@ class Handover:
         # Closes that the topics hold already, since a killed worker may not have said how far it got.
         self.published: set[tuple[str, date, str | None]] = set()
         self._context, self._number = context, context.cluster.generation
-        self._goals: list[tuple[int, int, int]] | None = None  # source, partition, offset
+        self._goals: dict[tuple[int, int], int] | None = None
         self._set_at = self._asked_at = 0.0
         self._has_ended = False
 
@@ -113,20 +112,10 @@ class Handover:
 
     async def _has_caught_up(self, market: MarketState) -> bool:
         """Whether it has reached, within seconds, where the input topics ended."""
-        if self._goals is not None:
-            read = {
-                (source, number): lane.next
-                for source, lanes in enumerate(market.ledger.lanes)
-                for number, lane in enumerate(lanes)
-            }
-            if any(read.get((source, number), 0) < offset for source, number, offset in self._goals):
+        if self._goals is not None and time.monotonic() < self._set_at + _STALE_SECONDS:
+            if market.ledger.reached(self._goals) != self._goals.keys():
                 return False
             if time.monotonic() < self._set_at + _CAUGHT_UP_SECONDS:
                 return True
-        self._goals, self._set_at = [], time.monotonic()
-        for index, source in enumerate(SOURCES):
-            for number in range(self._context.sender.partitions[source]):
-                first, end = await self._context.extent(source, number)
-                if first < end - _TRANSACTION_MARKERS:
-                    self._goals.append((index, number, end - _TRANSACTION_MARKERS))
+        self._goals, self._set_at = await self._context.ends(), time.monotonic()
         return False

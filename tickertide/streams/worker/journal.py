@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from tickertide.operators.batch import Batch
 from tickertide.operators.codec import Format
+from tickertide.streams.worker import upgrades
 
-JOURNAL = Format("journal record", Batch)
+JOURNAL = Format("journal record", Batch, (upgrades.journal_1_to_2,))
 RECORD_BYTES = 512 * 1024
 
 

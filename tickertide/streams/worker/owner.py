@@ -9,12 +9,11 @@ from functools import partial
 from typing import TypeVar
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord
-from aiokafka.errors import OffsetOutOfRangeError
 
-from tickertide.errors import StateError
+from tickertide.errors import BrokerError, StateError
 from tickertide.operators.trading_days import SECOND, to_date
 from tickertide.records import SOURCES
-from tickertide.streams.kafka.connection import fetch_fresh, patiently, reading
+from tickertide.streams.kafka.connection import OUT_OF_RANGE, fetch_fresh, patiently, reading
 from tickertide.streams.kafka.control import CLOSED, OWNER
 from tickertide.streams.worker.closing import Closing
 from tickertide.streams.worker.context import Context
@@ -57,7 +56,11 @@ class Owner:
                 try:
                     async with reading(self._context.cluster, self._snapshots.journal) as consumer:
                         await self._follow(consumer, folding, saving)
-                except OffsetOutOfRangeError:
+                except BrokerError as error:
+                    if error.code != OUT_OF_RANGE:
+                        raise
+                    if folding.offset > (await self._context.control.extent(self._snapshots.journal))[1]:
+                        raise self._context.lost_journal() from None
                     log.warning("another owner has trimmed the journal past this one; loading its snapshot")
                 finally:
                     self.recovered = None
@@ -67,6 +70,8 @@ class Owner:
             self._thread.shutdown(wait=False)
 
     async def _recover(self) -> Snapshot:
+        if await self._snapshots.outrun_the_journal():
+            raise self._context.lost_journal()
         if not (snapshot := await self._snapshots.load()):
             snapshot = await first_snapshot(self._context)
             if self._context.cluster.generation:  # so that every later owner starts from the same
@@ -93,7 +98,7 @@ class Owner:
                 await self._publish_live(
                     folding, at_once=folding.waiting_since is not None and behind < _BACKLOG
                 )
-                await self._closing.mark_live_days(folding)
+                await self._closing.advance(folding)
                 await self._handover.advance(folding.state)
                 self._context.metrics.folded(folding.state, folding.board, behind)
             await saving.if_due(folding.offset)
@@ -134,10 +139,11 @@ class Owner:
             await control.put(OWNER, self._url, suffix)
 
     async def _check_inputs(self, snapshot: Snapshot) -> None:
-        """On a topic that was deleted and made again, new records would pass for ones already counted."""
-        for source, lanes in zip(SOURCES, snapshot.market.ledger.lanes, strict=True):
+        """Where a topic's identity is not known, only its length can show that it was made again."""
+        ledger = snapshot.market.ledger
+        for source, known, lanes in zip(SOURCES, ledger.topics, ledger.lanes, strict=True):
             topic, partitions = self._context.cluster.topic(source), self._context.sender.partitions[source]
-            for number, lane in enumerate(lanes):
+            for number, lane in enumerate(() if known else lanes):
                 if number >= partitions or lane.next > (await self._context.extent(source, number))[1]:
                     raise StateError(
                         f"the snapshot has read {topic}[{number}] to offset {lane.next}, further than it now goes, "

@@ -14,7 +14,7 @@ from tickertide.operators.codec import Format
 from tickertide.operators.market.state import MarketState
 from tickertide.settings import Cluster
 from tickertide.streams.kafka.connection import administering
-from tickertide.streams.kafka.control import Control
+from tickertide.streams.kafka.control import Control, lost_control
 from tickertide.streams.kafka.retained import held_records
 from tickertide.streams.kafka.sender import Sender
 from tickertide.streams.worker import upgrades
@@ -59,14 +59,22 @@ class Snapshots:
         start, end = await self._control.extent(self.journal)
         snapshot, damaged = await self.newest(range(start, end + 1))
         if start > 0 and not snapshot:
+            if not damaged:
+                raise lost_control(self._cluster.topic("control"))
             causes = "; ".join(f"snapshot{name}: {error}" for name, error in damaged.items())
             raise StateError(
                 f"cannot recover the market: {self.journal.topic} starts at offset {start} and no snapshot "
-                f"is whole ({causes or 'there is none'}). Publish the history again under a new --prefix"
+                f"is whole ({causes}). Publish the history again under a new --prefix"
             )
         for name in damaged:  # so that they do not count among the two that are kept
             await self._control.put(MANIFEST, None, name)
         return snapshot
+
+    async def outrun_the_journal(self) -> bool:
+        """Then it was made again, since nothing else shortens it."""
+        await self._control.catch_up()
+        offset = max((manifest.offset for _, manifest in self._listed()), default=0)
+        return offset > (await self._control.extent(self.journal))[1]
 
     async def newest(self, offsets: range = range(2**62)) -> tuple[Snapshot | None, dict[str, DamagedError]]:
         """The newest whole snapshot, and what is wrong with those after it. A newer format raises."""

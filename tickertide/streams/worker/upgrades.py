@@ -5,6 +5,11 @@ from typing import Any
 import msgspec
 
 
+def journal_1_to_2(batch: Any) -> Any:
+    """It says which topics its rows came from."""
+    return [*batch, ("", "", "")]
+
+
 def snapshot_1_to_2(snapshot: Any) -> Any:
     """Each part of the market has its own state, and the board is in the topics' format."""
     market = snapshot["market"]

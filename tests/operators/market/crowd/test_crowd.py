@@ -137,6 +137,31 @@ def test_live_z_scores_compare_with_the_same_time_of_day(models):
     assert abs(live.buzz_z) < 2
 
 
+def headlines_of(day, count):
+    return [news(filler(f"{day}{n}"), ["AAPL"], f"{day}T{14 + n % 6}:10:00Z") for n in range(count)]
+
+
+def test_a_new_feed_leaves_the_z_scores_of_the_other_in_force(models):
+    runs = [usual_days(models, DAYS[:21]) for _ in range(2)]
+    for day, count in zip(DAYS[21:], (1, 0, 40), strict=True):
+        posts = [*day_of_posts(day, 18), bar("AAPL", day, 100)]
+        without, with_news = (
+            run.feed(posts + more).close(day)["AAPL"]
+            for run, more in zip(runs, ([], headlines_of(day, count)), strict=True)
+        )
+        assert without.buzz_z > 2 and with_news.news == count
+        assert (with_news.buzz_z, with_news.sentiment_z) == (without.buzz_z, without.sentiment_z)
+
+
+def test_a_lost_feed_leaves_the_z_scores_of_the_other_in_force(models):
+    run = Run(models)
+    for day in DAYS[:21]:
+        run.feed(day_of_posts(day) + headlines_of(day, 24)).close(day)
+    assert run.feed(day_of_posts(DAYS[21]) + headlines_of(DAYS[21], 30)).close(DAYS[21])["AAPL"].buzz_z > 2
+    signal = run.feed(day_of_posts(DAYS[22], 15)).close(DAYS[22])["AAPL"]
+    assert "news_silent" in signal.status and signal.buzz_z == pytest.approx(3)
+
+
 def test_a_dead_feed_is_named_and_its_days_stay_out_of_the_baseline(models):
     run = usual_days(models, DAYS[:21], 48)
     dead = run.feed([bar("AAPL", DAYS[21], 100)]).close(DAYS[21])["AAPL"]

@@ -35,7 +35,7 @@ class Sums(NamedTuple):
     """By the symbol's place in those asked for."""
 
     figures: np.ndarray  # of FIGURES, but for the z-scores
-    profile: np.ndarray  # [symbols, 2, periods from 1 on]: buzz, and buzz times sentiment
+    profile: np.ndarray  # [symbols, sources, 2, periods from 1 on]: buzz, and buzz times sentiment
     levels: dict[int, tuple[np.ndarray, np.ndarray]]  # the voices that name a price, and their weights
 
 
@@ -72,7 +72,7 @@ def _sum_up(
     for its in figures:
         its["sentiment"] = its["sentiment_tweets"] = its["sentiment_news"] = np.nan
         its["sentiment_decayed"] = its["novelty"] = np.nan
-    profile = np.zeros((len(posts), 2, len(edges) - 1))
+    profile = np.zeros((len(posts), 2, 2, len(edges) - 1))
     names_a_level, start = np.zeros(len(voices), np.bool_), 0
     weights, novelty, is_new_author = repeat_weights(voices, np.ones(len(voices)), ends)
     sums = np.empty((2, 3))
@@ -92,7 +92,7 @@ def _sum_up(
                 sums[column, source] += value
                 sums[column, _DECAYED] += value * recency
                 if period >= 0:
-                    profile[symbol, column, period] += value * unsampled
+                    profile[symbol, source, column, period] += value * unsampled
             for level in range(len(voice["levels"])):
                 names_a_level[row] |= not math.isnan(voice["levels"][level])
         total = buzz[_TWEETS] + buzz[_NEWS]

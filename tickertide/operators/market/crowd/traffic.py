@@ -47,14 +47,14 @@ class UsualTraffic(Struct):
     recent: list[np.ndarray] = field(default_factory=lambda: [np.zeros((0, len(EDGES) - 1), np.int64)] * 2)
 
     def sources(self, day: int, traffic: Traffic, now: int) -> tuple[list[str], list[str]]:
-        """The sources that are alive, and those gone silent. One that never brought a post is neither."""
+        """The sources that are alive, and those gone silent. One that is new is alive only when it speaks."""
         alive: list[str] = []
         silent: list[str] = []
         for index, source in enumerate(POST_SOURCES):
             recent, counts = self.recent[index], traffic.counts[index]
             if len(recent) >= _FEWEST_DAYS and _silent(recent, counts[1:], traffic.newest[index], day, now):
                 silent.append(source)
-            elif len(recent) or counts.any():
+            elif len(recent) >= _FEWEST_DAYS or counts.any():
                 alive.append(source)
         return alive, silent
 

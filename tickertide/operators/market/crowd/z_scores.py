@@ -1,13 +1,14 @@
 """Each stock's normal buzz and sentiment by time of day, and today's as z-scores against them."""
 
-from itertools import repeat
+from functools import reduce
+from itertools import combinations, repeat
 
 import numpy as np
 from msgspec import Struct
 from numba import njit
 from xxhash import xxh3_64_intdigest
 
-from tickertide.operators.market.crowd.traffic import EDGES
+from tickertide.operators.market.crowd.traffic import EDGES, POST_SOURCES
 
 DAYS = 20
 _OLDEST = 90  # calendar days
@@ -25,43 +26,62 @@ class _ClosedDay(Struct):
 
 
 class Baselines(Struct):
-    """A day is compared only with days that had the same sources alive, so a dead feed lowers no baseline."""
+    """A closed day is kept for each source that was alive, and for both together.
+
+    Today is judged by the most sources that are alive and have a full past, so a feed may come or go.
+    """
 
     days: list[_ClosedDay] = []
     followed: dict[str, tuple[int, int]] = {}  # a symbol's first and last day with a signal
 
     def z_scores(
-        self, day: int, sources: list[str], symbols: list[str], profile: np.ndarray, passed: np.ndarray
+        self, day: int, alive: list[str], symbols: list[str], profile: np.ndarray, passed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Of buzz and sentiment so far, against the same `passed` share of each period. NaN until DAYS fill."""
-        past = [one for one in self.days if one.sources == sources and one.day >= day - _OLDEST]
-        if len(past) < DAYS or not sources:
-            return np.full(len(symbols), np.nan), np.full(len(symbols), np.nan)
-        known, profiles = tuple(one.symbols for one in past), tuple(one.profile for one in past)
-        hashes = _hashes(symbols)
-        buzz_z, sentiment_z = _z_scores(hashes, hashes.argsort(), profile.sum(2), known, profiles, passed)
-        newcomer = np.array(self._first_days(symbols, day), np.int64) > past[0].day
-        buzz_z[newcomer] = sentiment_z[newcomer] = np.nan
-        return buzz_z, sentiment_z
+        for sources in _subsets(alive):
+            if len(past := self._past(sources, day)) == DAYS:
+                known, profiles = tuple(one.symbols for one in past), tuple(one.profile for one in past)
+                hashes, now = _hashes(symbols), _of(profile, sources).sum(2)
+                buzz_z, sentiment_z = _z_scores(hashes, hashes.argsort(), now, known, profiles, passed)
+                newcomer = np.array(self._first_days(symbols, day), np.int64) > past[0].day
+                buzz_z[newcomer] = sentiment_z[newcomer] = np.nan
+                return buzz_z, sentiment_z
+        return np.full(len(symbols), np.nan), np.full(len(symbols), np.nan)
 
-    def close(self, day: int, sources: list[str], symbols: list[str], profile: np.ndarray) -> None:
+    def close(self, day: int, alive: list[str], symbols: list[str], profile: np.ndarray) -> None:
         self.followed.update(zip(symbols, zip(self._first_days(symbols, day), repeat(day)), strict=True))
         if day % 7 == 0:
             self.followed = {
                 one: days for one, days in self.followed.items() if day - days[1] <= _FORGOTTEN_AFTER
             }
-        spoken = np.flatnonzero(profile[:, 0].any(1))
-        hashes = _hashes([symbols[index] for index in spoken.tolist()])
-        order = np.argsort(hashes)
-        rows = np.concatenate([profile[spoken[order]], np.zeros((1, 2, len(EDGES) - 1))], dtype=np.float32)
-        closed = _ClosedDay(day, sources, np.append(hashes[order], np.uint64(2**64 - 1)), rows)
-        alike = [one for one in self.days if one.sources == sources][1 - DAYS :]
-        others = [one for one in self.days if one.sources != sources and one.day >= day - _OLDEST]
-        self.days = [*others, *alike, closed]
+        spoken = np.flatnonzero(profile[:, :, 0].any((1, 2)))
+        hashes, profile = _hashes([symbols[index] for index in spoken.tolist()]), profile[spoken]
+        self.days += [_closed(day, sources, hashes, _of(profile, sources)) for sources in _subsets(alive)]
+        self.days = [one for sources in _subsets(list(POST_SOURCES)) for one in self._past(sources, day)]
+
+    def _past(self, sources: list[str], day: int) -> list[_ClosedDay]:
+        return [one for one in self.days if one.sources == sources and one.day >= day - _OLDEST][-DAYS:]
 
     def _first_days(self, symbols: list[str], day: int) -> list[int]:
         spans = map(self.followed.get, symbols, repeat((day, day)))
         return [first if day - last <= _FORGOTTEN_AFTER else day for first, last in spans]
+
+
+def _subsets(sources: list[str]) -> list[list[str]]:
+    """The largest first."""
+    return [list(some) for size in range(len(sources), 0, -1) for some in combinations(sources, size)]
+
+
+def _of(profile: np.ndarray, sources: list[str]) -> np.ndarray:
+    """[symbols, POST_SOURCES, 2, periods] to [symbols, 2, periods]."""
+    return reduce(np.add, (profile[:, POST_SOURCES.index(source)] for source in sources))
+
+
+def _closed(day: int, sources: list[str], hashes: np.ndarray, profile: np.ndarray) -> _ClosedDay:
+    order = np.argsort(hashes)
+    order = order[profile[order, 0].any(1)]
+    rows = np.concatenate([profile[order], np.zeros((1, 2, len(EDGES) - 1))], dtype=np.float32)
+    return _ClosedDay(day, sources, np.append(hashes[order], np.uint64(2**64 - 1)), rows)
 
 
 def _hashes(symbols: list[str]) -> np.ndarray:
