@@ -12,9 +12,11 @@ import transformers
 from tickertide.cli.text_models import evaluate_tagger, train_numerals, train_sentiment, train_tagger
 from tickertide.errors import InputError, ModelError
 from tickertide.models.folder import open_model
+from tickertide.models.tagger.tagger import Tagger
 from tickertide.models.tagger.teachers import WINDOW, NumeralTeacher, SentimentTeacher, Settings
 from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.operators.annotate.tagging import Tagging
+from tickertide.training import opinions
 from tickertide.training.tagger import numerals, sentiment, teacher_answers
 from tickertide.training.tagger.fine_tuning import Schedule
 from tickertide.training.tagger.own_labels import with_cashtags
@@ -119,6 +121,24 @@ def test_adapting_learns_new_labels_keeps_the_old_skills_and_refits_the_groups(w
     assert [one.category for one in numerals] == ["forecast", "stop_loss"]
     groups = [(open_model(one).part("opinions") / "vae.safetensors").read_bytes() for one in (out, None)]
     assert groups[0] != groups[1]
+
+
+def test_a_stop_before_the_groups_are_fitted_writes_no_tagger(work, tmp_path, monkeypatch):
+    monkeypatch.setattr(opinions, "BasisVae", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        train_tagger([str(work / "mine.csv")], tmp_path, adapt=True, epochs=1, scale=0)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("adapt", [False, True])
+def test_the_old_tagger_is_loaded_once_and_only_to_adapt_it(work, tmp_path, monkeypatch, adapt):
+    loaded, load = [], Tagger.__init__
+    monkeypatch.setattr(Tagger, "__init__", lambda self, folder: loaded.append(folder) or load(self, folder))
+    monkeypatch.setattr(opinions, "_STEPS", 1)
+    train_tagger(
+        [str(work / "mine.csv")], tmp_path, adapt=adapt, encoder=str(work / "tiny"), epochs=1, scale=0
+    )
+    assert loaded.count(open_model().part("tagger")) == adapt
 
 
 def test_a_handful_of_labels_is_too_few(tmp_path):

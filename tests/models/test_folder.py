@@ -1,7 +1,13 @@
+import itertools
+import shutil
+import subprocess
+import sys
+
 import pytest
 
 from tickertide.errors import ModelError
 from tickertide.models.folder import PACKAGED, open_model, writing_part
+from tickertide.operators.loaded_models import Models
 
 
 @pytest.fixture
@@ -43,6 +49,15 @@ def test_failed_training_leaves_the_folder_as_it_was(folder):
     assert open_model(folder) == before
 
 
+def test_a_part_that_links_to_another_folder_is_not_written_through(folder, tmp_path):
+    (folder / "slot").rename(tmp_path / "shared")
+    (folder / "slot").symlink_to(tmp_path / "shared")
+    with writing_part(folder, "slot", open_model(folder)) as part:
+        (part / "weights").write_bytes(b"4")
+    assert (open_model(folder).part("slot") / "weights").read_bytes() == b"4"
+    assert (tmp_path / "shared/weights").read_bytes() == b"123"
+
+
 def test_a_folder_of_other_things_is_not_written_over(tmp_path):
     (tmp_path / "notes.txt").touch()
     with pytest.raises(ModelError, match="not a model folder"), writing_part(tmp_path, "slot", None):
@@ -52,3 +67,77 @@ def test_a_folder_of_other_things_is_not_written_over(tmp_path):
 def test_the_packaged_model_is_whole_and_small():
     assert open_model().parts == {"slot", "tagger", "opinions"}
     assert sum(path.stat().st_size for path in PACKAGED.rglob("*")) < 25_000_000
+
+
+def test_a_folder_with_no_tie_keeps_its_id_and_its_opinions():
+    assert open_model().id == "7f5eb7cea102"
+    assert not list(open_model().part("opinions").glob("tagger*"))
+
+
+def rewrite(out, name, base, change=b""):
+    with writing_part(out, name, base) as part:
+        shutil.copytree(PACKAGED / name, part, dirs_exist_ok=True)
+        if change:
+            with (part / "pieces.model").open("ab") as file:
+                file.write(change)
+    return open_model(out)
+
+
+def test_opinions_serve_only_the_tagger_that_they_were_fitted_to(tmp_path):
+    same = rewrite(tmp_path, "tagger", open_model())
+    assert Models.load(same, "cpu").id == same.id
+    other = rewrite(
+        tmp_path, "tagger", open_model(), b"\xc0\x0c\x01"
+    )  # a field that SentencePiece passes over
+    for mismatched in (other, rewrite(tmp_path, "slot", other)):
+        with pytest.raises(ModelError, match=r"fitted to another tagger.*train opinions"):
+            Models.load(mismatched, "cpu")
+    refitted = rewrite(tmp_path, "opinions", open_model(tmp_path))
+    assert Models.load(refitted, "cpu").id == refitted.id
+
+
+# Writes the part "slot", and dies with no cleaning up before its n-th use of the file system.
+DYING = """
+import itertools, os, sys
+from pathlib import Path
+from tickertide.models.folder import open_model, writing_part
+for line in sys.stdin:
+    n, out = line.rstrip().split(" ", 1)
+    base, calls = open_model(Path(out)) if os.path.exists(out) else None, itertools.count()
+    if not os.fork():
+        watched = ("open", "os.", "shutil.")
+        sys.addaudithook(lambda event, _: event.startswith(watched) and next(calls) == int(n) and os._exit(9))
+        with writing_part(Path(out), "slot", base) as part:
+            (part / "weights").write_bytes(b"new")
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+"""
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+def test_a_write_killed_at_any_step_leaves_a_whole_model_and_the_next_write_tidies_up(
+    folder, tmp_path, fresh
+):
+    seen = []
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", DYING], **pipes) as writer:
+        for step in itertools.count():
+            out = tmp_path / str(step)
+            if not fresh:
+                shutil.copytree(folder, out)
+            print(step, out, file=writer.stdin, flush=True)
+            status = int(writer.stdout.readline())
+            try:
+                left = open_model(out)
+                seen.append((left.part("slot") / "weights").read_bytes())
+            except ModelError:
+                left = None
+                seen.append(None)
+            with writing_part(out, "tagger", left) as part:
+                (part / "weights").touch()
+            assert {one.name for one in out.iterdir()} == {"model.json", *open_model(out).parts}
+            assert not left or (open_model(out).part("slot") / "weights").read_bytes() == seen[-1]
+            if status != 9:
+                break
+    assert status == 0
+    assert [one for one, _ in itertools.groupby(seen)] == [None if fresh else b"123", b"new"]

@@ -11,11 +11,12 @@ from tickertide.errors import InputError
 from tickertide.extras import require
 from tickertide.models.folder import (
     FULL_SIZE,
-    MANIFEST,
     ModelFolder,
     check_destination,
+    is_model,
     open_model,
     writing_part,
+    writing_parts,
 )
 
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -177,7 +178,7 @@ def train_tagger(
     from tickertide.models.tagger.tagger import Tagger
     from tickertide.operators.annotate.mentions import MentionFinder
     from tickertide.streams.files.names import read_names
-    from tickertide.training.opinions import write_groups
+    from tickertide.training.opinions import fit_groups
     from tickertide.training.tagger.distillation import TaggerRecipe, distil
     from tickertide.training.tagger.labelled_sets import load_sets
     from tickertide.training.tagger.mix import Amounts, gather
@@ -185,7 +186,7 @@ def train_tagger(
     from tickertide.training.tagger.unlabelled import fresh_posts, read_posts
 
     teachers = _base(model, out)
-    if (out / MANIFEST).exists() and open_model(out).parts & FULL_SIZE:
+    if is_model(out) and open_model(out).parts & FULL_SIZE:
         raise InputError(f"{out} holds full-size models, which would be lost: choose another --out")
     sets = load_sets(data)
     finder = MentionFinder(read_names(names) if names else None)
@@ -197,12 +198,11 @@ def train_tagger(
     news_posts = fresh_posts(read_posts(news or (), "news", finder), sets)
     mix = gather(sets, tweet_posts, news_posts, teachers, store, amounts, encoder, adapt=adapt)
     network, tokenizer = distil(mix, sets, teachers, store, recipe)
-    with writing_part(out, "tagger", replace(teachers, parts=teachers.parts - FULL_SIZE)) as folder:
-        network.save(folder, tokenizer)
-    # The opinions' groups lie among the sentence vectors, which have moved.
-    written = open_model(out)
-    vectors = Tagger(written.part("tagger")).read(mix.opinions()).vectors
-    write_groups(vectors, out, written, seed, lambda *_: None)
+    others = replace(teachers, parts=teachers.parts - FULL_SIZE)
+    with writing_parts(out, ("tagger", "opinions"), others) as (tagger, opinions):
+        network.save(tagger, tokenizer)
+        # The opinions' groups lie among the sentence vectors, which have moved.
+        fit_groups(Tagger(tagger).read(mix.opinions()).vectors, opinions, seed, lambda *_: None)
     echo(f"Wrote {out}.")
 
 
@@ -237,7 +237,7 @@ def evaluate_tagger(
 
 def _base(model: Path | None, out: Path) -> ModelFolder:
     check_destination(out)
-    return open_model(model or (out if (out / MANIFEST).exists() else None))
+    return open_model(model or (out if is_model(out) else None))
 
 
 def _device(device: str, threads: int) -> str:

@@ -65,7 +65,7 @@ def train_opinions(
     seed: Seed = 0,
     topics: Topics = False,
 ) -> None:
-    """Fit the groups that top opinions are picked from. Run it again after `train tagger`.
+    """Fit the groups that top opinions are picked from.
 
     Example: tickertide train opinions --tweets tweets.jsonl --news news.jsonl --out my-model
     """

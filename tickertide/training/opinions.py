@@ -13,7 +13,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from tickertide.errors import InputError
-from tickertide.models.folder import ModelFolder, check_destination, open_model, writing_part
+from tickertide.models.folder import check_destination, open_model, writing_part
 from tickertide.models.opinions import GROUPS, WEIGHTS, Grouper
 from tickertide.models.tagger.tagger import VECTOR_SIZE
 from tickertide.operators.annotate.annotation import annotate
@@ -74,13 +74,12 @@ def train_opinions(
     check_destination(out)
     base = open_model(settings.model)
     vectors = _stances(history, Tagging(base, choose_device(settings.device)), settings, until, progress)
-    return write_groups(vectors, out, base, seed, progress)
+    with writing_part(out, "opinions", base) as folder:
+        return fit_groups(vectors, folder, seed, progress)
 
 
-def write_groups(
-    vectors: np.ndarray, out: Path, base: ModelFolder, seed: int, progress: Progress
-) -> dict[str, float]:
-    """Fit the groups to the sentence `vectors` that the tagger in `base` gives."""
+def fit_groups(vectors: np.ndarray, folder: Path, seed: int, progress: Progress) -> dict[str, float]:
+    """Fit the groups to a tagger's sentence `vectors`, and save them in `folder`."""
     torch.manual_seed(seed)
     data = torch.from_numpy(vectors)
     vae = BasisVae((data[torch.randperm(len(data)).repeat(GROUPS)[:GROUPS]] + data.mean(0)) / 2)
@@ -90,9 +89,8 @@ def write_groups(
         vae(data[torch.randint(len(data), (_BATCH,))]).backward()
         optimiser.step()
         progress("Fitting the groups", step + 1, _STEPS)
-    with writing_part(out, "opinions", base) as folder:
-        (folder / WEIGHTS).write_bytes(save(vae.state_dict()))
-        shares = np.bincount(Grouper(folder)(vectors), minlength=GROUPS) / len(vectors)
+    (folder / WEIGHTS).write_bytes(save(vae.state_dict()))
+    shares = np.bincount(Grouper(folder)(vectors), minlength=GROUPS) / len(vectors)
     return {
         "posts": len(vectors),
         "smallest group": float(shares.min()),
