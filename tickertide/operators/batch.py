@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from xxhash import xxh3_64_intdigest
 
 from tickertide.errors import RecordError
 from tickertide.models.tagger.tagger import VECTOR_SIZE
@@ -51,7 +52,7 @@ VOICE = np.dtype(
         ("is_signed", np.bool_),
     ]
 )
-# `rank` is a hash of the post's id and the symbol.
+# `rank` is the post's `id` XOR its `symbol_hash`.
 MENTION = np.dtype([("row", np.int32), ("rank", np.uint64), ("voice", VOICE)])
 # A mention that may be picked as an opinion.
 CANDIDATE = np.dtype(
@@ -63,6 +64,10 @@ CANDIDATE = np.dtype(
         ("vector", np.float32, VECTOR_SIZE),
     ]
 )
+
+
+def symbol_hash(symbol: str) -> int:
+    return xxh3_64_intdigest(symbol.encode())
 
 
 class Incoming(Struct, array_like=True, gc=False):

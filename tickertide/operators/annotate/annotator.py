@@ -16,7 +16,7 @@ from tickertide.operators.annotate.fingerprints import fingerprints
 from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.operators.annotate.named_levels import NO_LEVELS, named_levels
 from tickertide.operators.annotate.slicing import light_runs
-from tickertide.operators.batch import CANDIDATE, MENTION, ROW, Batch, Incoming, Refusal, RowKind
+from tickertide.operators.batch import CANDIDATE, MENTION, ROW, Batch, Incoming, Refusal, RowKind, symbol_hash
 from tickertide.operators.decoding import Post, Quote, decode
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market.opinions.quality import QUOTED_CHARACTERS, qualities
@@ -146,9 +146,7 @@ class Annotator:
         )[of]
         mentions = np.zeros(len(named), MENTION)
         mentions["row"] = row_numbers[of]
-        mentions["rank"] = ids ^ np.array(
-            [xxh3_64_intdigest(one.mention.symbol.encode()) for one in named], "u8"
-        )
+        mentions["rank"] = ids ^ np.array([symbol_hash(one.mention.symbol) for one in named], "u8")
         voices = mentions["voice"]
         voices["time"] = rows["time"][of]
         voices["author"] = np.where(authors != 0, authors, ids)  # a post with no author speaks for itself

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct, field
 
-from tickertide.operators.batch import Batch
+from tickertide.operators.batch import Batch, symbol_hash
 from tickertide.operators.decoding import Quote
 from tickertide.operators.market.crowd.day import CrowdDay
 from tickertide.operators.market.direction.day import DirectionDay
@@ -32,6 +32,14 @@ class Day(Struct):
         self.crowd.make_room(len(known))
         self.changed.update(numbers)
         return numbers
+
+    def merge(self, old: str, new: str) -> None:
+        """The posts so far on `old` count for `new`."""
+        if old in self.symbols and self.crowd.counts[self.symbols[old]].any():
+            source, [target] = self.symbols[old], self.number([new])
+            self.crowd.merge(source, target, symbol_hash(old) ^ symbol_hash(new))
+            self.direction.merge(source, target)
+            self.opinions.merge(source, target)
 
     def add_quote(self, quote: Quote) -> bool:
         """Returns whether it replaced a bar."""

@@ -65,6 +65,22 @@ class Sample(Struct):
         """Like `kept`, but quicker: by group alone, and with the rows that the next trim may drop."""
         return _by_group(self.keys[: self.size], groups)
 
+    def move(self, groups: np.ndarray, shift: int, flip: int = 0) -> np.ndarray:
+        """Add `shift` to those `groups`, and XOR their ranks with `flip`.
+
+        A row that thus meets one of its group and rank gives way to it. Returns those rows.
+        """
+        (_, moved), (_, there) = self.held(groups), self.held(groups + shift)
+        keys = (self.keys[moved].view(np.int64) + (shift << int(_RANK_BITS))).view(np.uint64)
+        keys ^= np.uint64(flip) >> _GROUP_BITS
+        _, mine, theirs = np.intersect1d(keys, self.keys[there], return_indices=True)
+        twins, self.keys[moved] = self.rows[moved[mine]], keys
+        self.rows[moved[mine]] = self.rows[there[theirs]]
+        if len(twins) or (moved < self.sorted).any():
+            self.sorted = 0
+            self.trim()
+        return twins
+
     def ranks(self, index: np.ndarray) -> np.ndarray:
         """As fractions of the largest rank."""
         return (self.keys[index] & _RANK_MASK) / float(_RANK_MASK)

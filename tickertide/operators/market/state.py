@@ -8,6 +8,7 @@ from tickertide.operators.market.day import Day
 from tickertide.operators.market.direction.day import DirectionDay
 from tickertide.operators.market.direction.direction import DirectionState
 from tickertide.operators.market.ledger import Ledger
+from tickertide.operators.market.renames import Renames
 from tickertide.operators.market.seen_ids import SeenIds
 from tickertide.operators.trading_days import NO_DAY
 
@@ -21,6 +22,7 @@ class MarketState(Struct):
     late_quotes: dict[int, list[Quote]] = {}  # by the day whose close they wait for
     priced: set[str] = set()  # the stocks that count against the limit
     tallies: dict[str, int] = {}  # of irregular bars, for metrics
+    renames: Renames = field(default_factory=Renames)
     direction: DirectionState = field(default_factory=DirectionState)
     crowd: Crowd = field(default_factory=Crowd)
 

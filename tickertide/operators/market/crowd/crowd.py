@@ -1,6 +1,6 @@
 """The crowd's part of the market: what it remembers of closed days, and its fields of a signal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +22,11 @@ class Stocks(NamedTuple):
     symbols: list[str]
     numbers: np.ndarray
     prices: Sequence[Priced]
+    former: Mapping[str, str]  # for those renamed on an open day, the symbol that the closed days have
 
     def at(self, places: list[int]) -> "Stocks":
-        return Stocks(
-            [self.symbols[at] for at in places], self.numbers[places], [self.prices[at] for at in places]
-        )
+        symbols, prices = [self.symbols[at] for at in places], [self.prices[at] for at in places]
+        return Stocks(symbols, self.numbers[places], prices, self.former)
 
 
 class Said(NamedTuple):
@@ -73,8 +73,11 @@ class Crowd(Struct):
         # Z-scores compare the time since 16:00, so that Mondays do not stand out by their weekends.
         end = time + (usual_close(day) - time) % (24 * HOUR)
         figures, profile, naming = measure(today, stocks.numbers, end, final=final)
+        known_as = (
+            [stocks.former.get(one, one) for one in stocks.symbols] if stocks.former else stocks.symbols
+        )
         figures["buzz_z"], figures["sentiment_z"] = self.baselines.z_scores(
-            day, alive, stocks.symbols, profile, elapsed(time, end)
+            day, alive, known_as, profile, elapsed(time, end)
         )
         if final:
             self.baselines.close(day, alive, stocks.symbols, profile)

@@ -35,3 +35,11 @@ class CrowdDay(Struct):
         self.voices.add(symbols, ranks, voices)
         signed = voices["is_signed"]
         self.authors.add(symbols[signed], voices["author"][signed], signed[signed])
+
+    def merge(self, old: int, new: int, flip: int) -> None:
+        """`flip` turns the rank of a mention of `old` into that of `new`, so a post that names both counts once."""
+        twice = self.voices.move(np.array([old]), new - old, flip)
+        self.authors.move(np.array([old]), new - old)
+        self.counts[new] += self.counts[old] - np.bincount(twice["is_news"], minlength=2)
+        self.newest[new] = self.newest[[old, new]].max()
+        self.counts[old], self.newest[old] = 0, NO_TIME

@@ -9,6 +9,7 @@ from numba import njit
 from xxhash import xxh3_64_intdigest
 
 from tickertide.operators.market.crowd.traffic import EDGES, POST_SOURCES
+from tickertide.operators.market.renames import Rename
 
 DAYS = 20
 _OLDEST = 90  # calendar days
@@ -58,6 +59,19 @@ class Baselines(Struct):
         hashes, profile = _hashes([symbols[index] for index in spoken.tolist()]), profile[spoken]
         self.days += [_closed(day, sources, hashes, _of(profile, sources)) for sources in _subsets(alive)]
         self.days = [one for sources in _subsets(list(POST_SOURCES)) for one in self._past(sources, day)]
+
+    def rename(self, renames: dict[str, Rename]) -> None:
+        """Each stock's days before its rename become its new symbol's, in place of any that that had."""
+        moved = {old: (one, self.followed.pop(old)) for old, one in renames.items() if old in self.followed}
+        for one, (first, last) in moved.values():
+            self.followed[one.new] = first, max(last, self.followed.get(one.new, (0, 0))[1])
+        for place, past in enumerate(self.days if moved else ()):
+            pairs = [_hashes([old, one.new]) for old, (one, _) in moved.items() if past.day < one.day]
+            hashes, profile = past.symbols[:-1].copy(), past.profile[:-1]
+            kept = np.isin(hashes, [old for old, _ in pairs]) | ~np.isin(hashes, [new for _, new in pairs])
+            for old, new in pairs:
+                hashes[past.symbols[:-1] == old] = new
+            self.days[place] = _closed(past.day, past.sources, hashes[kept], profile[kept])
 
     def _past(self, sources: list[str], day: int) -> list[_ClosedDay]:
         return [one for one in self.days if one.sources == sources and one.day >= day - _OLDEST][-DAYS:]

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from tickertide.operators.batch import VOICE
-from tickertide.operators.market.direction.candles import Candles
+from tickertide.operators.market.direction.candles import CLOSE, Candles
 from tickertide.operators.market.sample import Sample
 
 EMBEDDINGS_A_DAY = 16_384  # past this, the queries come from a uniform sample
@@ -26,3 +26,10 @@ class DirectionDay(Struct):
         embedded = np.empty(len(symbols), self.tweets.rows.dtype)
         embedded["symbol"], embedded["voice"], embedded["embedding"] = symbols, voices, embeddings
         self.tweets.add(np.zeros(len(symbols), np.int64), ranks, embedded)
+
+    def merge(self, old: int, new: int) -> None:
+        symbols = self.tweets.rows["symbol"]
+        symbols[symbols == old] = new
+
+    def has_traded(self, symbol: str) -> bool:
+        return symbol in self.candles.by_symbol and self.candles.by_symbol[symbol][CLOSE] > 0

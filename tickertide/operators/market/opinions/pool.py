@@ -103,6 +103,9 @@ class OpinionsDay(Struct):
     unreviewed: set[int] = set()  # the symbols whose live opinions may be out of date
     shown: dict[int, list[str]] = {}  # the posts last published as live opinions, by symbol or MARKET
 
+    def merge(self, old: int, new: int) -> None:
+        self.pool.move(old * _PLACES + np.arange(_PLACES), (new - old) * _PLACES)
+
     def changed_picks(self) -> Picks:
         """The picks that differ from those last shown, among the `unreviewed`."""
         wanted, self.unreviewed = np.array(sorted(self.unreviewed)), set()
