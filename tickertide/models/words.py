@@ -9,11 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+TOKENS_A_CHARACTER = 2  # at most, with a word's space as one of its characters
+
 _SLOTS, _MOST_TOKENS = 1 << 19, 1 << 21  # past half of the first, or the second, all is forgotten
 _IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])
 _SCHEME = np.frombuffer(b"https://", np.uint8)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _NONE = -1
+_SPELLED_AT_ONCE = 1024  # words
 
 
 class Substitutions(NamedTuple):
@@ -28,6 +31,9 @@ class Substitutions(NamedTuple):
 class Words:
     """`spell` gives each of some words its tokens. A word that opens with a web scheme is `link` and a line
     feed is `line_feed`, or nothing where that is None. Threads may share one instance.
+
+    Normalisation makes up to 18 characters of one, so a word is cut at TOKENS_A_CHARACTER, which ordinary
+    writing does not reach.
 
     Words are remembered by a 64-bit hash, with a secret seed so that nobody can write two that clash.
     """
@@ -56,16 +62,20 @@ class Words:
             if 2 * (self._count + len(hashes)) > len(self._hashes) or self._used > _MOST_TOKENS:
                 self._forget(max(_SLOTS, 1 << (2 * len(hashes)).bit_length()))
             slots, new = _claim(self._hashes, hashes)
-            if len(new):
-                try:
-                    self._learn(slots[new], [joined[start:end] for start, end in words[new].tolist()])
-                except BaseException:
-                    self._forget(_SLOTS)  # or the claimed slots would pass for words with no tokens
-                    raise
+            try:
+                for at in range(0, len(new), _SPELLED_AT_ONCE):
+                    some = new[at : at + _SPELLED_AT_ONCE]
+                    self._learn(slots[some], [joined[start:end] for start, end in words[some].tolist()])
+            except BaseException:
+                self._forget(_SLOTS)  # or the claimed slots would pass for words with no tokens
+                raise
             return _gather(slots, words, text_ends, marked, self._places, self._tokens)
 
     def _learn(self, slots: np.ndarray, words: list[str]) -> None:
-        spelled = self._spell(words)
+        spelled = [
+            tokens[: TOKENS_A_CHARACTER * (len(word) + 1)]
+            for word, tokens in zip(words, self._spell(words), strict=True)
+        ]
         lengths = np.fromiter(map(len, spelled), np.int32, len(spelled))
         ends = self._used + lengths.cumsum()
         if ends[-1] > len(self._tokens):

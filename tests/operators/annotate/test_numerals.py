@@ -58,6 +58,19 @@ from tickertide.operators.annotate.numerals import find_figures
         ("support 110,100, sold 185,180", [("110,100", 110100), ("185,180", 185180)]),
         ("3M Co. to pay $3M, and 3M is up", [("3M", 3e6)]),
         ("sold 3M phones, up from 3M", [("3M", 3e6), ("3M", 3e6)]),
+        ("sold 10m iPhones, bullish", [("10m", 1e7)]),
+        ("raised 5m to test support, a high for 15m fans", [("5m", 5e6), ("15m", 15e6)]),
+        ("bullish on the 10m buyback", [("10m", 1e7)]),
+        ("5m and 15m charts, RSI (30m), breakout on 60m", [("5", 5), ("15", 15), ("30", 30), ("60", 60)]),
+        ("60m $AB Upper Trendline, $CD (5m): bounce", [("60", 60), ("5", 5)]),
+        ("added 10k on the news", [("10k", 1e4)]),
+        ("bought 8k before the SEC report", [("8k", 8e3)]),
+        ("Acme files an 8K", [("8", 8)]),
+        ("insiders bought 3M", [("3M", 3e6)]),
+        ("subscribers now 3M, a record", [("3M", 3e6)]),
+        ("Acme Passes 3M Downloads", [("3M", 3e6)]),
+        ("a stake of 3M is rumoured", [("3M", 3e6)]),
+        ("3M Announces Layoffs. Boeing, 3M and Eaton fall on 3M's news", []),
         ("Q4 H1B", [("4", 4), ("1B", 1)]),
         ("in @48.5 and @12k", [("48.5", 48.5), ("12k", 12000)]),
         ("https://t.co/a1B2 www.x9.com/3 bit.ly/4u see:http://a.b/7", []),
@@ -68,6 +81,12 @@ from tickertide.operators.annotate.numerals import find_figures
 )
 def test_numerals_and_their_values(text, expected):
     assert [(text[figure.start : figure.end], figure.value) for figure in find_figures(text, [])] == expected
+
+
+@pytest.mark.parametrize("space", [one for one in map(chr, range(0x80, 0x3001)) if one.isspace()] + ["\t"])
+def test_every_space_reads_as_a_plain_one(space):
+    text = "$1.2 billion, 2 to 3 million, 5 %, http://t.co/a 15m chart, EPS 52c a share"
+    assert find_figures(text.replace(" ", space), []) == find_figures(text, [])
 
 
 def test_digits_in_a_companys_name_are_no_numeral():

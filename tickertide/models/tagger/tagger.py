@@ -3,7 +3,7 @@
 Every sum runs over one post in a fixed order, so a post's result does not depend on its batch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,11 +17,15 @@ from tickertide.models.tagger.heads import Heads, Tables, run_heads
 from tickertide.models.tagger.layout import lay_out
 from tickertide.models.tagger.passages import Attachments, Passage, Sentiments
 from tickertide.models.tagger.tokens import TaggerTokenizer
+from tickertide.models.words import TOKENS_A_CHARACTER
 
 WEIGHTS_FILE, PIECES_FILE = "weights.safetensors", "pieces.model"
 VECTOR_SIZE = 64
 
-_POSTS_A_PASS, _ON_A_GPU = 256, 4096  # on the CPU, few enough for their states to stay in cache
+# A row is a token, or a stock paired with a numeral, and takes up to 1 KB. On the CPU a pass holds about 256
+# tweets, few enough for their states to stay in cache.
+_ROWS_A_PASS, _ON_A_GPU = 1 << 16, 1 << 20
+_ROWS_A_POST = 16  # for its summary and vector
 
 
 class Reading(NamedTuple):
@@ -44,11 +48,21 @@ class Tagger:
                 raise ValueError("its weights and its vocabulary differ in size")
         except (OSError, RuntimeError, SafetensorError, KeyError, ValueError) as error:
             raise ModelError(f"{folder} is not a tagger that this tickertide can run: {error}") from None
-        self._posts_a_pass = _POSTS_A_PASS if device == "cpu" else _ON_A_GPU
+        self._rows_a_pass = _ROWS_A_PASS if device == "cpu" else _ON_A_GPU
+
+    def passes(self, posts: Sequence[Passage]) -> Iterator[slice]:
+        """Stretches of `posts` that can be read at once in little memory. There is at least one."""
+        start = rows = 0
+        for at, (text, spans, figures) in enumerate(posts):
+            most = _ROWS_A_POST + TOKENS_A_CHARACTER * len(text) + (len(spans) + 3) * (len(figures) + 1)
+            if rows and rows + most > self._rows_a_pass:
+                yield slice(start, at)
+                start, rows = at, 0
+            rows += most
+        yield slice(start, len(posts))
 
     def read(self, posts: Sequence[Passage]) -> Reading:
-        step = self._posts_a_pass
-        passes = [self._pass(posts[at : at + step]) for at in range(0, len(posts) or 1, step)]
+        passes = [self._pass(posts[some]) for some in self.passes(posts)]
         outputs = passes[0] if len(passes) == 1 else map(np.concatenate, zip(*passes, strict=True))
         texts, mentions, pairs, categories, vectors = outputs
         return Reading(Sentiments(texts, mentions), Attachments(pairs, categories), vectors)

@@ -24,6 +24,8 @@ _SHAPES = (
 _SPECIALS = ("stock", "empty", "glued", "minus", "above", "below", *_SHAPES)
 _JOINERS = (",", "and", "&", "/")
 _NEW_LINE = " ¶ "
+_STRETCH = 512  # characters
+_MOST_GROWTH = 3  # of a word when it is normalised: "…" becomes "...", but U+FDFA becomes 18 characters
 
 _UNIT = re.compile(r"[^\W_]+(?:'[a-z]{1,2}\b)?|\.\.|[^\w\s#\"“”]")
 _NEEDS_NO_CLEANING = re.compile(r"(?!.*(?:URL|www))[A-Za-z0-9!-%'-.:-?]*")
@@ -44,9 +46,16 @@ def units(word: str) -> list[str]:
     >>> units("#Sooooo good!!!🚀🚀")
     ['soo', 'good', '!', '🚀']
     """
-    plain = word if _NEEDS_NO_CLEANING.fullmatch(word) else unicodedata.normalize("NFKC", clean(word))
-    plain = plain.lower().replace("\u2019", "'").replace("@user", "@@ user")
+    plain = word if _NEEDS_NO_CLEANING.fullmatch(word) else _normalised(clean(word))
+    plain = plain[: _MOST_GROWTH * (len(word) + 1)].lower().replace("\u2019", "'").replace("@user", "@@ user")
     return _UNIT.findall(_STRETCHED.sub(lambda m: m[3] or (m[1] or m[2]) * 2, plain))
+
+
+def _normalised(word: str) -> str:
+    """In stretches, because sorting a run of combining marks takes quadratic time."""
+    return "".join(
+        unicodedata.normalize("NFKC", word[at : at + _STRETCH]) for at in range(0, len(word), _STRETCH)
+    )
 
 
 def learn_pieces(posts: Iterable[Passage], size: int) -> bytes:

@@ -1,7 +1,7 @@
 """Keys that a text shares with its repeats: retweets, copies with another link, and small edits.
 
-Case, punctuation, links, handles and a leading "RT" are ignored. Words fall into four buckets by their
-hash. Six keys cover two buckets each, so one of them survives a change to any two words. The others cover
+Case, lettering, punctuation, links, handles and a leading "RT" are ignored. Words fall into four buckets by
+their hash. Six keys cover two buckets each, so one of them survives a change to any two words. The others cover
 the first ten words, which survive a retweet's truncation, the last ten, the eight from the first cashtag
 on, and all words but numbers.
 """
@@ -12,6 +12,7 @@ import numpy as np
 from numba import njit
 
 from tickertide.operators.batch import KEYS
+from tickertide.operators.lettering import skeleton
 
 FINGERPRINT = np.dtype(
     [("keys", np.uint32, KEYS), ("sketch", np.uint64, 4), ("words", np.int32), ("retweet", np.bool_)],
@@ -25,7 +26,7 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 def fingerprints(texts: Sequence[str]) -> np.ndarray:
     """One FINGERPRINT a text. `sketch` has a bit for each of its words."""
-    encoded = [text.encode() for text in texts]
+    encoded = [skeleton(text).encode() for text in texts]
     ends = np.cumsum([len(one) for one in encoded], dtype=np.int64)
     prints = np.zeros(len(texts), FINGERPRINT)
     _fill(np.frombuffer(b"".join(encoded), np.uint8), ends, prints)

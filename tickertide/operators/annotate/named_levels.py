@@ -4,10 +4,12 @@ import math
 import re
 from collections.abc import Sequence
 
+from tickertide.operators.lettering import legible
 from tickertide.records import Numeral
 
 NO_LEVELS = (math.nan,) * 4
 _TARGET, _STOP, _LEVEL = "forecast", "stop_loss", "support_or_resistance"
+_NEAR = 64  # characters as sent, of which some may be invisible
 _BEFORE_THE_FORMER = re.compile(r"\b(?:from|was|prior|previously|prev)\b\W*$", re.IGNORECASE)
 _AFTER_THE_FORMER = re.compile(r" ?(?:[-=]+(?:>|&gt;)|→) ?\$?\d")
 
@@ -19,7 +21,7 @@ def named_levels(numerals: Sequence[Numeral], text: str) -> tuple[float, float, 
         if (
             numeral.category in (_TARGET, _STOP, _LEVEL)
             and 1e-9 < numeral.value < 1e9
-            and "%" not in numeral.text
+            and "%" not in legible(numeral.text).text
             and (numeral.category == _LEVEL or not _is_former(numeral, text))
         ):
             found.setdefault(numeral.category, []).append(numeral.value)
@@ -31,5 +33,6 @@ def named_levels(numerals: Sequence[Numeral], text: str) -> tuple[float, float, 
 
 def _is_former(numeral: Numeral, text: str) -> bool:
     """As 40 is in "target raised from $40 to $65" and in "PT 40 -> 65"."""
-    before = _BEFORE_THE_FORMER.search(text, max(numeral.start - 16, 0), numeral.start)
-    return bool(before or _AFTER_THE_FORMER.match(text, numeral.end))
+    read = legible(text[max(numeral.start - _NEAR, 0) : numeral.start]).text
+    before = _BEFORE_THE_FORMER.search(read, max(len(read) - 16, 0))
+    return bool(before or _AFTER_THE_FORMER.match(legible(text[numeral.end : numeral.end + _NEAR]).text))

@@ -22,20 +22,56 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 _MONEY = _words(r"(?:[$€£]|usd|eur|gbp)-?$")
-_COUNTED = _words(r" (?:sh(?:are)?s?|vol|volume|float\w*|units|users|usd|dollars|market cap)\b")
+_COUNTED = _words(
+    r" (?:sh(?:are)?s?|vol|volume|float\w*|units|users|usd|dollars|market cap"
+    r"|(?:buyback|offering|order|deal|contract|loan|block|fine)s?)\b"
+)
 _COUNT_OF = _words(r"\b(?:vol|volume|float|rev\w*|sales|cap|cash|debt)\W+(?:of |is )?$")
 _EARNINGS = _words(r"\b(?:eps|est|estimates?|consensus|div|dividends?|cents|(?:beat|miss)\w* by)\b")
 _A_SHARE = _words(r" ?(?:(?:per|a|/) ?sh(?:are|r)?|(?:\w+ )?(?:eps|est|dividend))\b")
 _PROFIT_OR_LOSS = _words(r"\b(?:eps|(?<!stop )loss)\b")
 _OPTIONS = _words(r"\b(?:calls?|puts?|strikes?|exp|weekl\w+|bto|stc|bought|sold|my)\b")
-_CHARTS = _words(
-    r"\b(?:(?:chart|candle|bar|pivot|flag|trend|trendline|breakout|setup|high|low)s?|bullish|bearish|tf|time ?frame"
-    r"|rsi|macd|[es]?ma|vwap|bb|support|resistance|price action|hourly)\b|\bon the \d+m\b"
+_CHART = (
+    r"(?:chart|candle(?:stick)?|tf|time ?frame|rsi|macd|stoch\w*|[es]?ma|vwap|bb|pivot|trend(?: ?line)?)s?"
 )
-_FILINGS = _words(r"\b(?:fil(?:e[sd]?|ings?)|sec|form|report|news)\b")
+_PATTERN = r"(?:bar|flag|pennant|wedge|triangle|channel|break(?:out|down)|reversal|setup|high|low|support|resistance)s?"
+_PERIODS = r"(?:(?:[-/]|, | and | &(?:amp;)? )\d{1,3} ?(?:m|min|h|hr|d)\b){0,3}"  # "5m and 15m charts"
+_CHART_AFTER = _words(
+    rf"{_PERIODS}\)?[ -](?:(?:\d+|[rs]\d|bull|bear|upper|mid|lower|rejection|opening|intraday|combo) ?)?"
+    rf"(?:{_CHART}|{_PATTERN}|price action)\b"
+)
+_CHART_BEFORE = _words(
+    rf"\b(?:{_CHART}[ :(-]{{1,3}}|(?:{_CHART}|{_PATTERN}|bullish|bearish|hourly) (?:on|in) )$"
+)
+_STANCE_AFTER = _words(
+    r" (?:(?:is|looks?|looking|still|turn\w+) ){0,2}(?:bullish|bearish|over(?:bought|sold))\b"
+)
+_ON_THE = _words(r"\bon the $")
+_BY_A_CASHTAG = re.compile(
+    r"\$[A-Za-z]{1,6} \(\d+m\)|^\d+m \$[A-Z]{1,6}\b(?= *(?:$|(?!Sh)[\dA-Z]))"
+)  # a chart's title
+_FILING_AFTER = _words(
+    r"(?:(?:/| and | or )(?:8|10)-?[kq])? (?:(?:sec|annual|was|is|just) )?(?:fil(?:e[sd]|ings?)|form|report|news)\b"
+)
+_FILING_BEFORE = _words(
+    r"\b(?:fil(?:e[sd]?|ings?)|sec|form|report)[ :(-]{1,3}(?:(?:an?|its|the|their|new|amended|annual) ){0,2}$"
+)
 _LEVELS = _words(r"\b(?:support|resistance|target|tgt|pt|level|stop|strike)s?\W*(?:at |are )?\$?$")
-_LIKE_A_NAME = re.compile(r"\W*$|[,':]| [A-Z($-]| (?:to|is|has|and|will|says)\b")
-_BEFORE_AN_AMOUNT = _words(r"(?:\b(?:to|from|over|under|about|than) |[-+~<>])$")
+_COMPANY_AFTER = re.compile(
+    r"['\u2019]s\b|[™®]| \(?(?:\$?MMM|NYSE)\b"
+    r"| (?i:co|company|corp|inc|ceo|cfo|earnings|says)\b"
+)
+_COMPANY_BEFORE = _words(r"(?:#|\bMMM[ :-]{1,3}|\b(?:(?:up|down)grades|shares of|stake in|position in) )$")
+_LIKE_A_NAME = re.compile(
+    r"(?:,| and| &(?:amp;)?) \$?[A-Z]| [A-Z][a-z]+(?<!s)\b| (?i:is|has|will|stock)\b"
+)  # not "3M Phones"
+_AFTER_A_NAME = re.compile(r"\b[A-Z][\w.]*(?:,|,? and| &(?:amp;)?) $")
+_OPENING = re.compile(r"(?:^|[.:;!?\"\n] ?|(?:[A-Z]{2}|UPDATE \d)-)$")
+_LIKE_A_HEADLINE = re.compile(r":| [A-Z]| to [A-Za-z]")
+_BEFORE_AN_AMOUNT = _words(
+    r"(?:\b(?:to|from|(?<!shares )of|over|under|about|than|another|nearly|bought|sold|sells"
+    r"|add(?:s|ed)|rais(?:es|ed)|gain(?:s|ed)|lost|paid|made|traded|shipped|worth) |(?<!\w)-|[+~<>])$"
+)
 
 
 def exponent_of(text: str, start: int, digits: str, unit: str, end: int) -> int | None:
@@ -51,19 +87,41 @@ def exponent_of(text: str, start: int, digits: str, unit: str, end: int) -> int 
     elif unit[0] == " ":  # "$25 B", but not "2 B honest"
         is_unit = bool(amount or ("." in digits and unit.isupper())) and float(digits) < 10_000
     elif name == "m" and digits in _CHART_PERIODS:  # minutes or months
-        is_unit = bool(amount or not _near(_CHARTS, text, start, end))
+        is_unit = bool(amount or not _is_a_chart_period(text, start, end))
     elif name == "k" and digits in ("8", "10"):
-        is_unit = bool(amount or not _near(_FILINGS, text, start, end))
+        is_unit = bool(amount or not (_FILING_AFTER.match(text, end) or _before(_FILING_BEFORE, text, start)))
     else:
         is_unit = True
     return _SCALES[name] if is_unit else None
 
 
+def _is_a_chart_period(text: str, start: int, end: int) -> bool:
+    if _CHART_AFTER.match(text, end) or _before(_CHART_BEFORE, text, start) or _before(_ON_THE, text, start):
+        return True
+    if _STANCE_AFTER.match(text, end):
+        return not _before(_BEFORE_AN_AMOUNT, text, start)
+    title = _BY_A_CASHTAG.search(text, max(start - 9, 0), end + _NEAR)
+    return title is not None and title.start() <= start < title.end()
+
+
 def is_the_company_3m(text: str, start: int) -> bool:
     end = start + 2
-    if not (text.startswith("3M", start) and _LIKE_A_NAME.match(text, end)) or _COUNTED.match(text, end):
+    if not text.startswith("3M", start) or _before(_MONEY, text, start):
         return False
-    return not any(_before(words, text, start) for words in (_MONEY, _COUNT_OF, _BEFORE_AN_AMOUNT))
+    if _COMPANY_AFTER.match(text, end):
+        return True
+    if (
+        _COUNTED.match(text, end)
+        or _before(_COUNT_OF, text, start)
+        or _before(_BEFORE_AN_AMOUNT, text, start)
+    ):
+        return False
+    return (
+        _LIKE_A_NAME.match(text, end) is not None
+        or _before(_COMPANY_BEFORE, text, start)
+        or (_before(_AFTER_A_NAME, text, start) and not re.match(" [a-z]", text[end : end + 2]))
+        or (_before(_OPENING, text, start) and _LIKE_A_HEADLINE.match(text, end) is not None)
+    )
 
 
 def is_a_loss_in_brackets(text: str, figure: Figure) -> bool:

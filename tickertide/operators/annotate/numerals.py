@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tickertide.models.spans import Span
 from tickertide.models.tagger.passages import HANDLE, LINK, Figure
 from tickertide.operators.annotate import numeral_senses as senses
+from tickertide.operators.lettering import plain_spaces
 
 _LONGEST = 24  # more characters than this are an id, not a quantity
 
@@ -43,7 +44,8 @@ def find_figures(text: str, spans: Sequence[Span]) -> list[Figure]:
     [1200000000.0, -15.0, 180.0, 185.0, 2000.0, 3000.0]
     """
     figures: list[Figure] = []
-    cursor = 0
+    text, cursor = plain_spaces(text), 0
+    hidden: bytearray | None = None  # whether each character is in a span, link, handle or entity
     # Most digits in tweets are in links, so only the words that hold a digit meet the costly patterns.
     while word := _WORD_WITH_DIGIT.search(text, cursor):
         first, last = word.span()
@@ -51,13 +53,17 @@ def find_figures(text: str, spans: Sequence[Span]) -> list[Figure]:
         cursor = last
         if text.startswith(("http://", "https://"), start) and not _SPACE.search(text, start, first):
             continue
-        hidden = [(low, high) for low, high, _ in spans if low < last and high > start]
+        if hidden is None:
+            hidden = bytearray(len(text))
+            for low, high, _ in spans:
+                hidden[low:high] = b"\1" * (high - low)
         if _MAY_HIDE.search(text, start, last):
-            hidden += [match.span() for match in _NO_NUMERALS.finditer(text, start, last)]
+            for low, high in map(re.Match.span, _NO_NUMERALS.finditer(text, start, last)):
+                hidden[low:high] = b"\1" * (high - low)
         while _DIGIT.search(text, start, last) and (match := _NUMERAL.search(text, start)):
             low, high = match.span("digits")
             start = match.end()
-            if high - low <= _LONGEST and not (hidden and any(a < high and low < b for a, b in hidden)):
+            if high - low <= _LONGEST and hidden.find(1, low, high) < 0:
                 _append(figures, text, match, spans)
     return figures
 

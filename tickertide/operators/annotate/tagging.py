@@ -10,8 +10,9 @@ from tickertide.limits import NUMERALS_A_POST
 from tickertide.models.folder import ModelFolder
 from tickertide.models.spans import Span
 from tickertide.models.tagger.passages import CATEGORIES, SENTIMENTS, Passage
-from tickertide.models.tagger.tagger import Tagger
+from tickertide.models.tagger.tagger import VECTOR_SIZE, Tagger
 from tickertide.operators.annotate.numerals import find_figures
+from tickertide.operators.lettering import Legible, legible
 from tickertide.records import Mention, Numeral, Probabilities, Sentiment
 
 ATTACHED = 0.5
@@ -44,16 +45,31 @@ class Tagging:
     ) -> tuple[list[Tags | RecordError], np.ndarray]:
         """Each post's tags or why it has none, and unit vectors of their meanings, float32 [posts, 64]."""
         posts, refused = [], {}
-        for index, (text, its_spans) in enumerate(zip(texts, spans, strict=True)):
-            figures = find_figures(text, its_spans)
+        as_read = list(map(legible, texts))
+        for index, (read, its_spans) in enumerate(zip(as_read, spans, strict=True)):
+            if read.places is not None:
+                its_spans = [Span(*read.from_sent(start, end), symbol) for start, end, symbol in its_spans]
+            figures = find_figures(read.text, its_spans)
             if len(figures) > NUMERALS_A_POST:
                 refused[index] = RecordError(
                     f"the text has {len(figures)} numerals: the limit is {NUMERALS_A_POST}", "limit"
                 )
                 posts.append(Passage("", (), ()))
             else:
-                posts.append(Passage(text, its_spans, figures))
+                posts.append(Passage(read.text, its_spans, figures))
 
+        tags: list[Tags | RecordError] = []
+        vectors = np.empty((len(posts), VECTOR_SIZE), np.float32)
+        for some in self._tagger.passes(posts):
+            its_tags, vectors[some] = self._tag(posts[some], texts[some], as_read[some])
+            tags += its_tags
+        for index, error in refused.items():
+            tags[index] = error
+        return tags, vectors
+
+    def _tag(
+        self, posts: list[Passage], texts: Sequence[str], as_read: list[Legible]
+    ) -> tuple[list[Tags], np.ndarray]:
         sentiments, attachments, vectors = self._tagger.read(posts)
         if self._sentiment and posts:
             sentiments = self._sentiment.sentiments(posts)
@@ -62,7 +78,7 @@ class Tagging:
 
         of_mentions, chances = _verdicts(sentiments.mentions), _rounded(attachments.pairs)
         categories = [CATEGORIES[best] for best in attachments.categories.argmax(1).tolist()]
-        tags: list[Tags | RecordError] = []
+        tags = []
         mention = figure = pair = 0  # the next row of each of those
         for index, (post, of_text) in enumerate(zip(posts, _verdicts(sentiments.texts), strict=True)):
             mentions, count = [], len(post.figures)
@@ -73,13 +89,14 @@ class Tagging:
                 numerals = []
                 for at, (start, end, _, _, value) in enumerate(post.figures):
                     if (p := chances[pair + at]) >= ATTACHED:
+                        start, end = as_read[index].to_sent(start, end)
                         numerals.append(
-                            Numeral(post.text[start:end], start, end, value, p, categories[figure + at])
+                            Numeral(texts[index][start:end], start, end, value, p, categories[figure + at])
                         )
                 mentions.append(Mention(symbol, sentiment, probabilities, numerals))
                 mention, pair = mention + 1, pair + count
             figure += count
-            tags.append(refused.get(index) or Tags(*of_text, mentions))
+            tags.append(Tags(*of_text, mentions))
         return tags, vectors
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tickertide.operators.lettering import legible
 from tickertide.records import Mention
 
 QUOTED_CHARACTERS = 1000
@@ -27,7 +28,7 @@ def qualities(
         (stance > _CLEAREST_NEUTRAL) & (words >= _FEWEST_WORDS) & (voices["share"] * _MOST_STOCKS > 0.99)
     )
     reasons = np.array(
-        [len(_REASON.findall(texts[at][:QUOTED_CHARACTERS].lower())) for at in chosen.tolist()]
+        [len(_REASON.findall(legible(texts[at][:QUOTED_CHARACTERS]).text.lower())) for at in chosen.tolist()]
     )
     numbers = np.array([len(mentions[at].numerals) for at in chosen.tolist()])
     substance = (
