@@ -1,6 +1,8 @@
 """The stated limits. A record past one is rejected."""
 
 RECORD_BYTES = 262_144
+FILE_ITEM_BYTES = 16 << 20  # a line, row or item as a vendor wrote it, which may be a page of many posts
+POSTS_A_PAGE = 100_000
 NESTING = 32
 TEXT_CHARACTERS = 32_768
 ID_CHARACTERS = 512

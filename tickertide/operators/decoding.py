@@ -24,8 +24,16 @@ _DECODERS: dict[Source, msgspec.json.Decoder[Any]] = {
 }
 _MARK = msgspec.json.Decoder(Mark)
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
-_HALF_A_PAIR = re.compile(rb"(?i)\\ud[89ab][0-9a-f]{2}(?!\\ud[c-f])")
+_HALF_A_PAIR = re.compile(
+    rb"(?i)\\ud[89ab][0-9a-f]{2}(?!\\ud[c-f])|(?<!\\ud[89ab][0-9a-f]{2})\\ud[c-f][0-9a-f]{2}"
+)
 _NOT_FINITE = re.compile(rb'"(\w{1,40})"\s{0,8}:\s{0,8}(NaN|-?Infinity)')
+
+
+class Unencodable(bytes):
+    """Describes a record that has no JSON, so that `decode` refuses it in its turn, with `error`."""
+
+    error: RecordError
 
 
 class Post(msgspec.Struct, frozen=True, gc=False):
@@ -88,7 +96,20 @@ def check_size(raw: bytes) -> None:
     if (b"[" in raw or raw.rfind(b"{") > 0) and raw.count(b"{") + raw.count(b"[") > limits.NESTING:
         brackets = re.findall(rb"[][{}]", _STRINGS.sub(b"", raw))
         if max(accumulate(1 if one in b"[{" else -1 for one in brackets), default=0) > limits.NESTING:
-            raise RecordError(f"record is nested deeper than the limit of {limits.NESTING}", "limit")
+            raise too_deep()
+
+
+def too_deep() -> RecordError:
+    return RecordError(f"record is nested deeper than the limit of {limits.NESTING}", "limit")
+
+
+def too_large() -> RecordError:
+    """For a record that was not read to its end."""
+    return RecordError(f"record is larger than the limit of {limits.RECORD_BYTES:,} bytes", "limit")
+
+
+def half_a_character(escape: str) -> RecordError:
+    return RecordError(f"a text holds {escape}, half of a character: it was cut inside an emoji")
 
 
 def explain(error: ValueError, raw: bytes) -> RecordError:
@@ -102,9 +123,7 @@ def explain(error: ValueError, raw: bytes) -> RecordError:
     if not raw.strip():
         return RecordError("record is empty")
     if half := _HALF_A_PAIR.search(raw):
-        return RecordError(
-            f"a text holds {half[0].decode()}, half of a character: it was cut inside an emoji"
-        )
+        return half_a_character(half[0].decode())
     if number := _NOT_FINITE.search(raw):
         return RecordError(f"{number[1].decode()} is {number[2].decode()}, not a finite number")
     if isinstance(error, msgspec.ValidationError):
@@ -113,6 +132,8 @@ def explain(error: ValueError, raw: bytes) -> RecordError:
 
 
 def _parse(source: Source, raw: bytes) -> Tweet | News | Bar | Mark:
+    if isinstance(raw, Unencodable):
+        raise raw.error
     check_size(raw)
     try:
         return _DECODERS[source].decode(raw)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import NamedTuple
 
 from tickertide.errors import RecordError
@@ -85,5 +86,6 @@ def _check(
                 problem = error
         reason = "record is not UTF-8" if isinstance(problem, UnicodeError) else str(problem)
         bad = reject(f"{name}:{line}", reason.encode(errors="replace").decode(), raw)
-        rejects.append((bad, problem if isinstance(problem, RecordError) else None))
+        # A copy, because the error itself holds on to its traceback, and so to the whole record.
+        rejects.append((bad, copy(problem) if isinstance(problem, RecordError) else None))
     return rows, rejects

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct, field, json
 
 from tickertide import limits
 from tickertide.errors import InputError, RecordError
-from tickertide.operators.decoding import explain
+from tickertide.operators.decoding import explain, too_deep, too_large
 from tickertide.records import News, Source, Tweet
 from tickertide.streams.files import tables
 from tickertide.streams.files.documents import Document
@@ -44,6 +44,7 @@ SPELLINGS: dict[Source, tables.Spellings] = {
     },
 }
 _ROUNDED_ID = re.compile(r"\d[.,]?\d*[eE]\+\d+|\d{16,}[.,]0+")  # 1.9E+18 stands for many ids
+_MOST_VALUES = 1 << 20
 _NOTICES = frozenset(
     ("mark", "delete", "limit", "scrub_geo", "status_withheld", "disconnect", "warning", "meta")
 )
@@ -112,10 +113,17 @@ def post_record(raw: bytes, source: Source) -> bytes:
 
 def split_posts(raw: bytes) -> list[Written | bytes]:
     """A line's posts: one, those of a page of results (still to be parsed), or none for a notice or mark."""
+    if len(raw) > _MOST_VALUES and raw.count(b",") > _MOST_VALUES:  # each would become an object
+        raise too_large()
     post = _parse(raw)
     if post.text is None and post.id is None:
         if inner := bytes(post.data or post.messages):
-            return [bytes(one) for one in _PAGE.decode(inner) or ()] if inner[:1] in b"[n" else [inner]
+            page = (_PAGE.decode(inner) or ()) if inner[:1] in b"[n" else [inner]
+            if len(page) > limits.POSTS_A_PAGE:
+                raise RecordError(
+                    f"the page has {len(page):,} posts; the limit is {limits.POSTS_A_PAGE:,}", "limit"
+                )
+            return list(map(bytes, page))
         if post == Written() and _NOTICES.intersection(json.decode(raw, type=dict[str, Raw])):
             return []
     return [post]
@@ -155,7 +163,7 @@ def _parse(raw: bytes) -> Written:
     except ValueError as error:
         raise explain(error, raw) from None
     except RecursionError:
-        raise RecordError(f"record is nested deeper than the limit of {limits.NESTING}", "limit") from None
+        raise too_deep() from None
 
 
 def read_posts(

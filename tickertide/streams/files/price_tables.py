@@ -86,7 +86,7 @@ def read_prices(document: Document, head: bytes, inputs: Inputs) -> Iterator[tup
                     ]
                     if len(stocks) > 1 and not any(numbers):  # joined on date with stocks that did trade
                         continue
-                    when = stamp(time_cell(cells), "" if usual else cells[columns["interval"]])
+                    when = stamp(time_cell(cells), "" if usual else cells[columns["interval"]].strip())
                     fields: tuple[Any, ...] = (*when, *numbers)
                     bar = Bar(_symbol(symbol or cells[columns["symbol"]]), *fields)
                     if bar.split in (0, 1):
@@ -211,7 +211,7 @@ def _stamper(times: Times, usual: Interval | None) -> Callable[[str, str], tuple
 
     @lru_cache(8192)
     def stamp(cell: str, named: str) -> tuple[str, Interval]:
-        interval = usual or _INTERVALS.get(named.strip().lower() or "1d")
+        interval = usual or _INTERVALS.get(named.lower() or "1d")
         if interval is None:
             raise RecordError(f"interval is {named[:40]!r}: export the bars by the day or by the minute")
         moment = times.parse(cell)

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from pathlib import Path
-from typing import Any
+from typing import IO
 
 from tickertide.errors import InputError, RecordError
+from tickertide.limits import FILE_ITEM_BYTES
+from tickertide.operators.decoding import too_large
 from tickertide.streams.files.documents import Document
 
 Row = tuple[int, list[str] | RecordError]  # the line that it starts on, and its cells or what broke them
 Spellings = Mapping[str, Sequence[str]]  # each field's headers, the most telling first
 
-LINE_BYTES = 16 << 20
 TIME_SPELLINGS: Spellings = {
     "time": [
         "datetime",
@@ -95,7 +95,7 @@ def time_cell(columns: Mapping[str, int]) -> Callable[[list[str]], str]:
     """A row's time, which may be split into a date and a time of day."""
     first, second = columns["time"], columns.get("clock")
     if second is None:
-        return lambda cells: cells[first]
+        return lambda cells: cells[first].strip()
 
     def joined(cells: list[str]) -> str:
         day, clock = cells[first].strip(), cells[second].strip()
@@ -162,67 +162,62 @@ def _readings(document: Document, head: bytes) -> Iterator[Table]:
             yield Table(document.name, above, header, number, delimiter, rows)
 
 
+class _Lines:
+    """Feeds the CSV reader, which would let a row grow without end. `room` is what its row may still take."""
+
+    def __init__(self, text: IO[str]) -> None:
+        self._text = text
+        self.count, self.room = 0, FILE_ITEM_BYTES
+
+    def __iter__(self) -> "_Lines":
+        return self
+
+    def __next__(self) -> str:
+        line = self._text.readline(self.room + 1)
+        if not line:
+            raise StopIteration
+        self.count += 1
+        self.room -= len(line)
+        if self.room < 0:
+            while line and not line.endswith(("\n", "\r")):
+                line = self._text.readline(1 << 20)
+            raise too_large()
+        return line
+
+
 def _csv_rows(
     document: Document, skip: int, header: list[str], delimiter: str, spaced: bool
 ) -> Iterator[Row]:
-    csv.field_size_limit(LINE_BYTES)
+    csv.field_size_limit(FILE_ITEM_BYTES)
     width = len(header)
     with document.open() as stream, io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", "") as text:
-        lines = islice(iter(partial(text.readline, LINE_BYTES), ""), skip, None)
+        lines = _Lines(text)
+        try:
+            list(islice(lines, skip))
+        except RecordError as error:
+            raise InputError(f"{document.name}:{lines.count}: {error}: check the header") from None
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
         while True:
-            line = skip + reader.line_num + 1
+            line, lines.room = lines.count + 1, FILE_ITEM_BYTES
             try:
                 cells = next(reader)
             except StopIteration:
                 return
-            except csv.Error as error:
+            except (csv.Error, RecordError) as error:
                 problem = f"{error}: check the row's quotation marks"
-                if skip + reader.line_num > line:  # an open quote has swallowed other rows
+                if lines.count > line:  # an open quote has swallowed other rows
                     raise InputError(f"{document.name}:{line}: {problem}") from None
-                yield line, RecordError(problem)
+                yield line, error if isinstance(error, RecordError) else RecordError(problem)
                 continue
             if len(cells) > width and "".join(cells[width:]).strip():
-                yield line, RecordError(f"the row has {len(cells)} cells and the header {width}: {cells}")
+                start = [cell[:500] for cell in cells[:200]]
+                yield line, RecordError(f"the row has {len(cells)} cells and the header {width}: {start}")
             elif any(map(str.strip, cells)) and cells[:width] != header:
                 yield line, cells
 
 
 def _parquet(document: Document) -> Table:
-    import polars
+    from tickertide.streams.files.parquet import ParquetFile  # loads polars
 
-    def scan() -> polars.LazyFrame:
-        if isinstance(document.stored, Path):
-            with document.stored.open("rb") as stored:
-                if stored.read(4) == b"PAR1":
-                    return polars.scan_parquet(document.stored.resolve(), glob=False)
-        with document.open() as stream:
-            return polars.scan_parquet(stream.read())
-
-    def rows() -> Iterator[Row]:
-        try:
-            total = frame.select(polars.len()).collect().item()
-            for start in range(0, total, 50_000):
-                for number, values in enumerate(frame.slice(start, 50_000).collect().iter_rows(), start + 1):
-                    yield number, [_text(value) for value in values]
-        except polars.exceptions.PolarsError as error:
-            raise damaged(error) from None
-
-    def damaged(error: Exception) -> InputError:
-        return InputError(
-            f"{document.name} is damaged Parquet ({str(error).splitlines()[0]}): write it again"
-        )
-
-    try:
-        frame = scan()
-        return Table(document.name, [], frame.collect_schema().names(), 0, ",", rows)
-    except polars.exceptions.PolarsError as error:
-        raise damaged(error) from None
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, dict):
-        value = value.get("id_str", value.get("id"))
-    if isinstance(value, bytes):
-        return value.decode(errors="surrogateescape")
-    return "" if value is None else ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    file = ParquetFile(document)
+    return Table(document.name, [], file.columns, 0, ",", file.rows)

@@ -58,13 +58,14 @@ class Times:
         try:
             if len(text) == 30 and text[19:26] == " +0000 " and text[4:7] in _MONTHS:  # Twitter's v1.1
                 return datetime.fromisoformat(f"{text[26:]}-{_MONTHS[text[4:7]]}-{text[8:10]}T{text[11:19]}Z")
+            if len(text) > 80:
+                raise ValueError(text)
             if text[4:5] == "-" and text[13:14] != ".":
                 try:
                     return date.fromisoformat(text) if len(text) == 10 else datetime.fromisoformat(text)
                 except ValueError:
                     pass
-            if len(text) <= 80:
-                return self._unusual(text)
+            return self._unusual(text)
         except (ValueError, OverflowError, KeyError, OSError):
             pass
         raise RecordError(f"time {text[:40]!r} is not a date or a time")
