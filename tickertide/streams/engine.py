@@ -22,6 +22,7 @@ from tickertide.operators.market.market import Closed, Market
 from tickertide.operators.trading_days import calendar, to_date, to_day
 from tickertide.records import SOURCES, Annotation, Opinion, Reject, Signal, Source, canonical_symbol
 from tickertide.settings import EngineSettings
+from tickertide.streams.python_records import encoded
 from tickertide.streams.runtime import choose_device
 
 ONE_PARTITION_EACH = (1, 1, 1)
@@ -46,7 +47,7 @@ def warm_up(models: Models) -> None:
             "text": "$A to 48, stop 39.5: very strong, a great buy",
         }
         bar = {"symbol": "A", "time": day, "open": 45, "high": 45, "low": 45, "close": 45}
-        return [("tweets", _encoded(tweet)), ("bars", _encoded(bar))]
+        return [("tweets", encoded(tweet)), ("bars", encoded(bar))]
 
     # numba compiles for one row and for more
     for some in ([one for day in days[:-1] for one in records(day)], marks(days[-2]), records(days[-1])):
@@ -111,7 +112,7 @@ class Engine:
     ) -> Output:
         """Each record is a dict or a line of JSON. Returns their annotations and rejects."""
         given = zip(SOURCES, (tweets, news, bars), strict=True)
-        return self._run([(source, _encoded(record)) for source, records in given for record in records])
+        return self._run([(source, encoded(record)) for source, records in given for record in records])
 
     def live(self) -> Output:
         """Live signals and opinions on the stocks that have had a record since the last call."""
@@ -142,18 +143,3 @@ class Engine:
                 elif isinstance(made, Refusal):
                     output.rejects.append(made.reject(lambda source, _, offset: f"{source}@{offset}"))
         return output
-
-
-def _encoded(record: Any) -> bytes:
-    if isinstance(record, str):
-        return record.encode(errors="surrogatepass")
-    return record if isinstance(record, bytes) else msgspec.json.encode(record, enc_hook=_plain)
-
-
-def _plain(value: Any) -> Any:
-    """pandas' timestamps and numpy's numbers."""
-    if hasattr(value, "isoformat"):
-        return value.isoformat()
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise InputError(f"a record holds a {type(value).__name__}, which JSON cannot")

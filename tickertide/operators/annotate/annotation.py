@@ -12,6 +12,7 @@ from tickertide.models.spans import Span
 from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.operators.annotate.tagging import Tagging
 from tickertide.operators.decoding import Post
+from tickertide.operators.lettering import legible
 from tickertide.operators.trading_days import to_datetime
 from tickertide.records import Annotation
 
@@ -25,10 +26,7 @@ class Annotated(NamedTuple):
 
 
 def annotate(posts: Sequence[Post], finder: MentionFinder, tagging: Tagging) -> Annotated:
-    spans = [
-        finder.in_news(post.text, post.symbols) if post.source == "news" else finder.in_tweet(post.text)
-        for post in posts
-    ]
+    spans = [_spans(post, finder) for post in posts]
     texts = [post.text for post in posts]
     refused = {}
     for index, found in enumerate(spans):
@@ -51,6 +49,15 @@ def annotate(posts: Sequence[Post], finder: MentionFinder, tagging: Tagging) -> 
         )
         annotations.append(annotation if len(tags.mentions) < 4 else _if_it_fits(annotation))
     return Annotated(annotations, spans, vectors)
+
+
+def _spans(post: Post, finder: MentionFinder) -> list[Span]:
+    """Found in the text as a person sees it, and placed in the text as sent."""
+    read = legible(post.text)
+    found = finder.in_news(read.text, post.symbols) if post.source == "news" else finder.in_tweet(read.text)
+    if read.places is None:
+        return found
+    return [Span(*read.to_sent(start, end), symbol) for start, end, symbol in found]
 
 
 def _too_many(spans: list[Span]) -> RecordError | None:

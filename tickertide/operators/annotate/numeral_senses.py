@@ -61,7 +61,10 @@ _COMPANY_AFTER = re.compile(
     r"['\u2019]s\b|[™®]| \(?(?:\$?MMM|NYSE)\b"
     r"| (?i:co|company|corp|inc|ceo|cfo|earnings|says)\b"
 )
-_COMPANY_BEFORE = _words(r"(?:#|\bMMM[ :-]{1,3}|\b(?:(?:up|down)grades|shares of|stake in|position in) )$")
+_COMPANY_BEFORE = _words(
+    r"(?:#|\bMMM[ :-]{1,3}|\b(?:(?:up|down)grades|shares of|stake in|position in|sues|against"
+    r"|(?:acquired|bought|owned|made|sued|hired) by|(?:deal|partners?|partnership|agreement) with) )$"
+)
 _LIKE_A_NAME = re.compile(
     r"(?:,| and| &(?:amp;)?) \$?[A-Z]| [A-Z][a-z]+(?<!s)\b| (?i:is|has|will|stock)\b"
 )  # not "3M Phones"
