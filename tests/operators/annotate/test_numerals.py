@@ -71,6 +71,7 @@ from tickertide.operators.annotate.numerals import find_figures
         ("Acme Passes 3M Downloads", [("3M", 3e6)]),
         ("a stake of 3M is rumoured", [("3M", 3e6)]),
         ("3M Announces Layoffs. Boeing, 3M and Eaton fall on 3M's news", []),
+        ("Acme to be acquired by 3M, with sales up by 3M", [("3M", 3e6)]),
         ("Q4 H1B", [("4", 4), ("1B", 1)]),
         ("in @48.5 and @12k", [("48.5", 48.5), ("12k", 12000)]),
         ("https://t.co/a1B2 www.x9.com/3 bit.ly/4u see:http://a.b/7", []),
