@@ -8,11 +8,12 @@ from functools import cache
 from itertools import chain, groupby, takewhile
 from typing import NamedTuple
 
-from msgspec import json, msgpack
+from msgspec import json, msgpack, structs
 
 from tickertide.operators.annotate.annotator import Annotator, Incoming
 from tickertide.operators.annotate.slicing import light_runs
 from tickertide.operators.batch import Batch, Refusal
+from tickertide.operators.decoding import Quote, decode
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market.ledger import Gap
 from tickertide.operators.market.market import Closed, Market
@@ -53,6 +54,7 @@ class Replay:
         self._annotator = Annotator(models, settings.symbols, settings.names, ONE_PARTITION_EACH, timer)
         self._processes = settings.processes if models.device == "cpu" else 1
         self._tick = 0
+        self._actions = _actions(history) if every else {}
 
     def __iter__(self) -> Iterator[Lines | Closed]:
         for rejected in self._history.rejects():
@@ -119,10 +121,32 @@ class Replay:
     def _live(self, tick: int) -> Iterator[Lines]:
         """Before the records of another tick, the live signals of the last."""
         if self._tick and tick != self._tick:
+            self._announce_actions()
             yield Lines(
                 "signals", encode_lines(self.market.live_signals(str(self._tick // SECOND), self._tick))
             )
         self._tick = tick
+
+    def _announce_actions(self) -> None:
+        """An action is known before its day's minutes, but a history has it with the daily bar, at the close.
+
+        Its record still comes and is counted there, and applying it twice changes nothing.
+        """
+        state = self.market.state
+        for number, day in state.days.items():
+            for action in self._actions.pop(number, ()):
+                if action.symbol in state.priced:
+                    day.add_quote(action)
+
+
+def _actions(history: History) -> dict[int, list[Quote]]:
+    """The splits, dividends and renames by day, without the prices that came with them."""
+    actions: dict[int, list[Quote]] = {}
+    for record in history.actions():
+        quote = decode("bars", record.value, calendar().close(record.day))
+        if isinstance(quote, Quote) and (quote.split or quote.dividend or quote.renamed):
+            actions.setdefault(quote.day, []).append(structs.replace(quote, prices=None))
+    return actions
 
 
 def _repeats(record: Record, following: list[Record]) -> int:

@@ -74,3 +74,45 @@ def test_a_new_listing_warms_up_and_a_delisted_stock_is_forgotten(models):
     statuses = [signal.status for signal in run.signals if signal.symbol == "NEW"]
     assert statuses == ["warming_up"] * (28 + window) + ["ok"] * (32 - window)
     assert run.market.state.direction.prices.symbols == ["NEW"]
+
+
+def test_a_delisted_stock_has_no_bar_and_then_no_prices_and_never_warms_up(models):
+    days = trading_days(60, "2025-06-02")
+    run = Run(models).feed(price_history(["GONE", "BAC"], last=str(days[0])))
+    run.close(days[0])
+    found = []
+    for day in days[1:]:
+        live = run.feed([bar("BAC", day, 100), tweet("$GONE where to", f"{day}T15:00:00Z")]).live()["GONE"]
+        found.append((live.status, run.close(day)["GONE"].status))
+    assert found == [("ok", "no_bar")] + [("no_bar",) * 2] * 9 + [("no_prices",) * 2] * 49
+
+
+@pytest.mark.parametrize("open_days", [1, 2, 3])
+def test_after_a_rename_the_old_symbol_has_no_prices_however_many_days_are_open(models, open_days):
+    run = until_the_rename(models, "FB").feed([rename("FB", "META")])
+    for day in DAYS[:open_days]:
+        run.feed([*trading("META", day, 0), tweet("$FB is no more", f"{day}T15:00:00Z")])
+    statuses = {one.status for one in run.market.live_signals("now") if one.symbol == "FB"}
+    assert statuses == {"no_prices"}
+
+
+def test_before_its_first_bar_the_new_symbol_repeats_the_old_ones_p_up(models):
+    run = until_the_rename(models, "FB")
+    [last] = [one for one in run.signals if one.symbol == "FB" and str(one.day) == "2025-03-03"]
+    live = run.feed([rename("FB", "META"), tweet("$META from today")]).live()["META"]
+    assert (live.status, live.p_up) == ("ok", last.p_up)
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_rename_keeps_the_history_that_the_new_symbol_already_has(models, is_late):
+    def windows(*more):
+        run = Run(models).feed(price_history(["META", "BAC"]))
+        run.feed([("bars", record | {"symbol": "FB"}) for _, record in price_history(["META", "BAC"])[-6::2]])
+        run.close("2025-03-03")
+        run.feed([] if is_late else more).feed([bar("META", DAYS[0], 100)]).close(DAYS[0])
+        signal = run.feed(more if is_late else []).feed([bar("META", DAYS[1], 101)]).close(DAYS[1])["META"]
+        last = run.closes[-1].windows
+        return signal.status, last.inputs[last.symbols.index("META"), :, :11].tolist()
+
+    assert windows(rename("FB", "META")) == windows()
+    assert windows()[0] == "ok"

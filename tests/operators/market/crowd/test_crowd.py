@@ -171,14 +171,6 @@ def test_a_flood_does_not_move_a_level():
     assert levels(rows, 45, weights=[1.0] * 4 + [0.01] * 100).target == Level(50, 5)
 
 
-def test_where_prices_are_split_adjusted_levels_say_so_and_follow_the_crowd():
-    rows = [[price] + [np.nan] * 3 for price in (650, 700, 720, 5)]
-    assert levels(rows, 92.2857) is None
-    assert levels(rows, 92.2857, adjusted=True, weights=[0.25] * 4, authors=[7] * 4) is None
-    got = levels(rows, 92.2857, adjusted=True)
-    assert (got.basis, got.target) == ("adjusted", Level(700, 3))
-
-
 def test_levels_come_from_attached_numerals(models):
     posts = [tweet(f"$ACME price target {target}, stop loss 39.5") for target in (48, 50, 52)]
     got = Run(models).feed([*posts, bar("ACME", "2025-03-04", 41.6)]).close()["ACME"].levels

@@ -68,10 +68,14 @@ def test_a_split_that_nobody_told_of_moves_no_other_stocks_score(models):
     def closes(*odd):
         return Run(models).feed([*price_history(["AAPL", "XOM"], 45, str(DAYS[-1])), *odd]).close(DAYS[-1])
 
-    steady = [bar("A", day, 400) for day in DAYS[:-1]]
-    halted, split = closes(*steady), closes(*steady, bar("A", DAYS[-1], 100))
-    assert (split["A"].status, split["A"].attention) == ("price_jump", None)
-    assert [split[one].score for one in ("AAPL", "XOM")] == [halted[one].score for one in ("AAPL", "XOM")]
+    steady = [bar("A", day, 400) for day in DAYS[:-1]] + [bar("A", DAYS[-1], 100)]
+    untold, told = (
+        closes(*steady),
+        closes(*steady, ("bars", {"symbol": "A", "time": str(DAYS[-1]), "split": 4})),
+    )
+    assert (untold["A"].status, told["A"].status) == ("price_jump", "ok")
+    for one in ("AAPL", "XOM"):
+        assert untold[one].p_up == pytest.approx(told[one].p_up, abs=0.001)
 
 
 def test_minutes_make_the_days_bar_in_any_order_and_with_revisions(models):

@@ -10,27 +10,31 @@ from tickertide.operators.market.crowd.repeat_weights import first_with_key
 from tickertide.records import Level, Levels
 
 _FARTHEST = 1.6  # a level is within this factor of the price
-_FEWEST_TO_OUTVOTE = 3
-_LARGEST_SPLIT = 60
+_SAME_BASIS = 1.15  # less than a five-for-four split
 
 
 class Priced(Protocol):
-    """A stock's last price, and whether it seems adjusted for later splits."""
+    """A stock's last price, whether it seems adjusted for later splits, and the split that is under way."""
 
     @property
     def price(self) -> float | None: ...
     @property
     def adjusted(self) -> bool: ...
+    @property
+    def split(self) -> float: ...
 
 
 def crowd_levels(
-    voices: np.ndarray, weights: np.ndarray, price: float | None, adjusted: bool
+    voices: np.ndarray, weights: np.ndarray, price: float | None, adjusted: bool, split: float = 1.0
 ) -> Levels | None:
     """Medians of the levels that one stock's `voices` name, leaving out values far from its last `price`.
 
-    Posts quote the prices of their day, which lie far above a price that is `adjusted` for a later split.
-    If enough voices agree on such a price, or if there is no price at all, their median stands in for it.
+    With no price, their own median stands in for it. There are none where they may be in other units than the
+    price: posts quote the prices of their day, which an `adjusted` price may not be, and on the day of a
+    `split` they quote both the old and the new.
     """
+    if price and split != 1 and _FARTHEST**-2 < split < _FARTHEST**2:  # a larger one keeps the two apart
+        return None
     values = voices["levels"].astype(np.float64).ravel()
     order = values.argsort()  # NaN comes last
     found = _levels(voices, weights, values[order], order, price or 0.0, adjusted)
@@ -50,14 +54,10 @@ def _levels(
 ) -> tuple:
     """The price and count of the target, stop, support and resistance. A kind is a place in LEVELS."""
     named = voices, weights, values, order
-    centre, agreeing = _level(*named, 0.0, np.inf, range(4))[0], 0
-    if price and adjusted and _FARTHEST < centre / price < _LARGEST_SPLIT:
-        for kind in range(4):
-            agreeing = max(
-                agreeing, _level(*named, centre / _FARTHEST, centre * _FARTHEST, range(kind, kind + 1))[1]
-            )
-    if price and agreeing < _FEWEST_TO_OUTVOTE:
-        centre = price
+    centre = _level(*named, 0.0, np.inf, range(4))[0]
+    if price and adjusted and not 1 / _SAME_BASIS < centre / price < _SAME_BASIS:
+        return (0.0, 0), (0.0, 0), (0.0, 0), (0.0, 0)
+    centre = price or centre
     low, high = centre / _FARTHEST, centre * _FARTHEST
     return (
         _level(*named, low, high, range(1)),

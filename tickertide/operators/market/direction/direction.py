@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from copy import copy
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,13 @@ from tickertide.kernels.arrays import to_device, to_numpy
 from tickertide.kernels.attention import Readout, readout
 from tickertide.operators.decoding import Quote
 from tickertide.operators.loaded_models import Models
-from tickertide.operators.market.direction.candles import Candles
+from tickertide.operators.market.direction.candles import CLOSE, Candles
 from tickertide.operators.market.direction.day import DirectionDay
 from tickertide.operators.market.direction.frame import PEERS, Frame, Trends
-from tickertide.operators.market.direction.prices import Features, Prices
+from tickertide.operators.market.direction.prices import Features, LastPrices, Prices
 from tickertide.operators.market.direction.queries import tweet_weights
 from tickertide.operators.market.direction.stock_vectors import StockVectors
+from tickertide.operators.market.direction.us_stocks import is_us_stock
 from tickertide.operators.trading_days import calendar
 from tickertide.records import Embedding
 
@@ -32,10 +34,15 @@ class Call(Struct, frozen=True, gc=False):
     price: float | None = None
     price_time: int | None = None
     adjusted: bool = False
+    split: float = 1.0
     embedding: Embedding | None = None
 
 
-NO_PRICES = Call("no_prices")
+_NO_PRICES, _WAITING, _NOT_US_STOCK = Call("no_prices"), Call("warming_up"), Call("not_us_stock")
+
+
+def unpriced(symbol: str) -> Call:
+    return _NO_PRICES if is_us_stock(symbol) else _NOT_US_STOCK
 
 
 class Windows(NamedTuple):
@@ -56,6 +63,8 @@ class DirectionState(Struct):
         """Hand each renamed stock's past to its new symbol. Fields are replaced, so a shallow copy may do it."""
         for old, new, day in sorted((one.symbol, one.renamed, one.day) for one in quotes if one.renamed):
             self.prices, self.vectors = self.prices.renamed(old, new, day), self.vectors.renamed(old, new)
+            if old in self.last:
+                self.last = self.last | {new: self.last[old]}
             self.trends = self.trends | {
                 when: Trends([new if one == old else one for one in its.symbols], its.local, its.overall)
                 for when, its in self.trends.items()
@@ -67,6 +76,8 @@ class _Today(NamedTuple):
     version: tuple[int, int]  # the day, and its candles'
     prices: Prices
     features: Features
+    last_prices: LastPrices
+    last_calls: dict[str, tuple[float, float]]  # of the day before, if it has closed
     frame: Frame
 
 
@@ -76,11 +87,20 @@ class Direction:
         self._state = state
         self._today: _Today | None = None
 
-    def live(self, day: DirectionDay, symbols: list[str]) -> dict[str, Call]:
-        """Provisional calls. A stock with no bar yet counts as unchanged, and repeats its last close's."""
-        today = self._prepare(day)
-        rows = np.array([today.frame.rows[one] for one in symbols if one in today.frame.rows], np.int64)
-        return self._calls(day, today, rows, final=False)[0]
+    def live(self, days: list[DirectionDay], symbols: list[str]) -> list[Call]:
+        """Provisional calls for the last of the open `days`, which are in order.
+
+        A stock with no bar yet counts as unchanged, and repeats its last close's. Only the oldest day has all
+        its past, so the day after it repeats its calls on the stocks that have nothing newer.
+        """
+        oldest, day, calls = days[0], days[-1], {}
+        if day is oldest or day.day == calendar().after(oldest.day):
+            today, newer = self._prepare(oldest), () if day is oldest else day.candles.by_symbol
+            rows = [today.frame.rows[one] for one in symbols if one in today.frame.rows and one not in newer]
+            calls = self._calls(oldest, today, np.array(rows, np.int64), final=False)[0]
+        if day is not oldest and (uncalled := [one for one in symbols if one not in calls]):
+            calls |= dict.fromkeys(filter(is_us_stock, self._priced(days).intersection(uncalled)), _WAITING)
+        return [calls.get(one) or unpriced(one) for one in symbols]
 
     def close(self, day: DirectionDay, named: list[str]) -> tuple[dict[str, Call], Windows]:
         """`named` are the symbols that the day's tweets give by number."""
@@ -119,6 +139,17 @@ class Direction:
         self._state.rename(quotes)
         self._today = None
 
+    def _priced(self, days: list[DirectionDay]) -> set[str]:
+        """The stocks with a recent price, on a closed day or on one of the open `days`."""
+        prices = self._state.prices
+        priced = set(compress(prices.symbols, prices.last().price))
+        for day in days:
+            for old, quote in day.candles.renames.items():
+                if quote.renamed and old in priced:
+                    priced = priced - {old} | {quote.renamed}
+            priced.update(one for one, candle in day.candles.by_symbol.items() if candle[CLOSE])
+        return priced
+
     def _prepare(self, day: DirectionDay) -> _Today:
         before, version = self._today, (day.day, day.candles.version)
         if before and before.version == version:
@@ -134,7 +165,8 @@ class Direction:
             if before and kept
             else Frame(self._models, state.vectors, state.trends, prices, features)
         )
-        self._today = _Today(version, prices, features, frame)
+        last_calls = state.last if state.prices.day == calendar().before(day.day) else {}
+        self._today = _Today(version, prices, features, prices.last(), last_calls, frame)
         return self._today
 
     def _calls(
@@ -142,9 +174,10 @@ class Direction:
     ) -> tuple[dict[str, Call], np.ndarray]:
         """The calls on the stocks in `rows`, and their inputs [rows, 33] for today."""
         frame, features, device = today.frame, today.features, self._models.device
-        # A jump may be a split that nobody told of, which must not reach the other stocks' trends.
-        attended = features.usable[:, -1] & (features.traded[:, -1] | (not final)) & ~features.jumped[:, -1]
-        wanted, values, mask = (to_device(one, device) for one in (rows, features.values[:, -1], attended))
+        attended = features.usable[:, -1] & (features.traded[:, -1] | (not final))
+        wanted, values, mask = (
+            to_device(one, device) for one in (rows, features.for_trends[:, -1], attended)
+        )
         whole = frame.queries.exact(day.tweets) if final else frame.queries.so_far(day.tweets)
         trends = Readout(*map(to_numpy, readout(whole.of(wanted), frame.vectors, values, mask, PEERS + 1)))
         inputs = np.hstack(
@@ -158,29 +191,31 @@ class Direction:
             trends.global_weights[rows].astype(float).round(6).tolist(),
             trends.peers.tolist(),
         )
-        ready, jumped = features.usable[rows].all(1).tolist(), features.jumped[rows].any(1).tolist()
-        traded, attends = features.traded[rows, -1].tolist(), attended[rows].tolist()
-        prices, times = features.price[rows].tolist(), features.price_time[rows].tolist()
-        adjusted, has_tweets = features.adjusted[rows].tolist(), bool(day.tweets.size)
-        last = self._state.last if not final and self._state.prices.day == calendar().before(day.day) else {}
-        calls = {}
+        ready, traded = features.usable[rows].all(1).tolist(), features.traded[rows, -1].tolist()
+        jumped, suspect = features.jumped[rows].tolist(), features.suspect[rows].tolist()
+        attends, has_tweets = attended[rows].tolist(), bool(day.tweets.size)
+        last = LastPrices(*(column[rows].tolist() for column in today.last_prices))
+        repeated, calls = {} if final else today.last_calls, {}
         for at, row in enumerate(rows.tolist()):
-            if not prices[at]:
+            if not last.price[at]:
                 continue
             symbol = frame.symbols[row]
-            p_up, score = (p_ups[at], rounded[at]) if traded[at] else last.get(symbol, (None, None))
-            weakness = "no_bar" if p_up is None else "price_jump" if jumped[at] else None
+            p_up, score = (p_ups[at], rounded[at]) if traded[at] else repeated.get(symbol, (None, None))
+            weakness = "price_jump" if jumped[at] else "suspect_bar" if suspect[at] else None
             if not ready[at]:
-                weakness, p_up, score = "warming_up", None, None
+                weakness, p_up, score = "warming_up" if is_us_stock(symbol) else "not_us_stock", None, None
+            elif p_up is None:
+                weakness = "no_bar"
             calls[symbol] = Call(
                 weakness=weakness,
                 p_up=p_up,
                 score=score,
                 attention=attention[at] if attends[at] else None,
                 peers=frame.peers(row, nearest[at]) if attends[at] and has_tweets else (),
-                price=prices[at],
-                price_time=times[at],
-                adjusted=adjusted[at],
+                price=last.price[at],
+                price_time=last.time[at],
+                adjusted=last.adjusted[at],
+                split=last.split[at],
                 embedding=frame.embeddings[row],
             )
         return calls, inputs

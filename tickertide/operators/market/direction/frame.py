@@ -36,8 +36,8 @@ class Frame:
         self.vectors = to_device(vectors, models.device)
         self.queries = Queries(self.vectors, models.device)
 
-        values = features.values[:, :-1]
-        present = (features.usable & features.traded & ~features.jumped)[:, :-1]
+        values = features.for_trends[:, :-1]
+        present = (features.usable & features.traded)[:, :-1]
         # Days whose prices came late have no trends. They get a tweetless day's: the mean of all stocks.
         counts = np.maximum(present.sum(0), 1).astype(np.float32)
         overall = (values * present[..., None]).sum(0) / counts[:, None]
@@ -48,7 +48,9 @@ class Frame:
             if known:
                 rows = np.array([self.rows.get(symbol, -1) for symbol in known.symbols])
                 local[rows[rows >= 0], column] = known.local[rows >= 0]
-        self.past = np.concatenate([values, np.broadcast_to(overall, values.shape), local], 2)
+        self.past = np.concatenate(
+            [features.values[:, :-1], np.broadcast_to(overall, values.shape), local], 2
+        )
         self.memory = models.predictor.remember(to_device(self.past, models.device))
 
     def peers(self, row: int, nearest: list[int]) -> tuple[str, ...]:

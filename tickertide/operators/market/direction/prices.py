@@ -10,16 +10,20 @@ from numba import njit
 from tickertide.models.slot.predictor import FEATURES, LONGEST_WINDOW
 from tickertide.operators.decoding import Quote
 from tickertide.operators.market.direction.adjustment import JUMP, daily_moves
+from tickertide.operators.market.direction.bad_ticks import mend
 from tickertide.operators.market.direction.candles import (
     CLOSE,
     COLUMNS,
+    DIVIDEND,
     HIGH,
     LOW,
     OPEN,
+    SPLIT,
     TIME,
     Candles,
     upsert,
 )
+from tickertide.operators.market.direction.us_stocks import is_us_stock
 from tickertide.operators.trading_days import NO_DAY, calendar
 
 ADJUSTED_RETURN = 4  # the feature n_adj_close
@@ -33,12 +37,20 @@ class Features(NamedTuple):
     """S stocks over the last W trading days."""
 
     values: np.ndarray  # [S, W, 11]
+    for_trends: np.ndarray  # [S, W, 11]: the same, with bad ticks mended
     usable: np.ndarray  # [S, W]: there was enough history
     traded: np.ndarray  # [S, W]: there was a bar
-    jumped: np.ndarray  # [S, W]: the day's features hold a split-sized move that no action explains
-    price: np.ndarray  # [S]: the last close, or 0
-    price_time: np.ndarray  # [S]
-    adjusted: np.ndarray  # [S]: the closes are not whole cents, so they are not the prices as traded
+    jumped: np.ndarray  # [S]: the features hold a split-sized move that no action explains
+    suspect: np.ndarray  # [S]: today's bar is out of line, or an earlier one is far out
+
+
+class LastPrices(NamedTuple):
+    """Of S stocks. A price that is older than the longest halt that the features bear is none."""
+
+    price: np.ndarray  # the last close, or 0
+    time: np.ndarray
+    adjusted: np.ndarray  # the closes are not whole cents, so they are not the prices as traded
+    split: np.ndarray  # new shares for each old one, by the splits of the last day or since that price
 
 
 class Prices(Struct):
@@ -68,17 +80,33 @@ class Prices(Struct):
             upsert(self.candles[row, columns[quote.day]], quote)
 
     def renamed(self, old: str, new: str, day: int) -> "Prices":
-        """A copy in which the prices before `day` belong to `new`."""
+        """A copy in which the prices before `day` belong to `new`, which keeps its own where `old` has none."""
         before = sum(one < day for one in calendar().ending_with(self.day, DAYS))
         prices = Prices(self.day, self.symbols, self.candles.copy())
         if old in self.symbols and self.candles[self.symbols.index(old), :before, CLOSE].any():
             source, target = prices._rows([old, new])
-            prices.candles[target, :before] = prices.candles[source, :before]
-            prices.candles[source, :before] = 0
+            moved, kept = prices.candles[source, :before], prices.candles[target, :before]
+            told = np.repeat(moved[:, [CLOSE]] > 0, COLUMNS, axis=1)
+            told[:, [SPLIT, DIVIDEND]] = moved[:, [SPLIT, DIVIDEND]] > 0
+            kept[told], moved[:] = moved[told], 0
         return prices
 
     def features(self, window: int) -> Features:
-        return Features(*_features(self.candles, window))
+        bars, actions = _relative(self.candles)
+        bars[[not is_us_stock(symbol) for symbol in self.symbols]] = 0
+        values, usable, jumped = _table(bars, window)
+        suspect = mend(bars, actions, window)
+        return Features(
+            values=values,
+            for_trends=_table(bars, window)[0],
+            usable=usable,
+            traded=self.candles[:, -window:, CLOSE] > 0,
+            jumped=jumped,
+            suspect=suspect,
+        )
+
+    def last(self) -> LastPrices:
+        return LastPrices(*_last_prices(self.candles))
 
     def _rows(self, symbols: list[str]) -> list[int]:
         """The symbols' rows, added where they are new."""
@@ -92,45 +120,73 @@ class Prices(Struct):
 
 
 @njit(cache=True, nogil=True)
-def _features(candles: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
-    """A day with no bar repeats the last close."""
-    stocks, first_wanted = len(candles), DAYS - window
-    values = np.zeros((stocks, window, FEATURES), np.float32)
-    usable, traded = np.zeros((stocks, window), np.bool_), np.zeros((stocks, window), np.bool_)
-    jumped, adjusted = np.zeros((stocks, window), np.bool_), np.zeros(stocks, np.bool_)
-    price, price_time = np.zeros(stocks), np.zeros(stocks, np.int64)
-    levels, bars = np.zeros(DAYS), np.zeros(DAYS + 1, np.int64)  # adjusted closes; bars before each day
-    for stock in range(stocks):
-        moves, last, level, odd_cents = daily_moves(candles[stock]), -1, 0.0, 0
+def _relative(candles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each bar's prices over the close before [S, DAYS, 4], adjusted, and the factor that adjusting put in."""
+    bars, actions = np.zeros((len(candles), DAYS, 4)), np.ones((len(candles), DAYS))
+    for stock in range(len(candles)):
+        moves, before = daily_moves(candles[stock]), 0.0
         for day in range(DAYS):
-            candle, ratio = candles[stock, day], moves[day]
-            close = candle[CLOSE]
+            close = candles[stock, day, CLOSE]
             if close:
-                if not 1 / JUMP < ratio < JUMP:
-                    since = day - first_wanted
-                    jumped[stock, max(since, 0) : max(since + _LONGEST_MEAN, 0)] = True
-                odd_cents += (
-                    day >= DAYS - _CENTS_DAYS and close > 1 and abs(close * 100 - round(close * 100)) > 0.02
-                )
-                last, level = day, (level or 1.0) * ratio
-            levels[day], bars[day + 1] = level, bars[day] + (close > 0)
+                scale = moves[day] / close
+                for column in (OPEN, HIGH, LOW):
+                    bars[stock, day, column] = candles[stock, day, column] * scale
+                bars[stock, day, CLOSE] = moves[day]
+                if before:
+                    actions[stock, day] = scale * before
+                before = close
+    return bars, actions
+
+
+@njit(cache=True, nogil=True)
+def _table(bars: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`values`, `usable` and `jumped`. A day with no bar repeats the last close."""
+    stocks, first_wanted = len(bars), DAYS - window
+    values = np.zeros((stocks, window, FEATURES), np.float32)
+    usable, jumped = np.zeros((stocks, window), np.bool_), np.zeros(stocks, np.bool_)
+    levels, counts = np.zeros(DAYS), np.zeros(DAYS + 1, np.int64)  # adjusted closes; bars before each day
+    for stock in range(stocks):
+        level = 0.0
+        for day in range(DAYS):
+            bar, start = bars[stock, day], day + 1 - _LONGEST_MEAN
+            move = bar[CLOSE]
+            if move:
+                level = (level or 1.0) * move
+                jumped[stock] |= day + _LONGEST_MEAN > first_wanted and not 1 / JUMP < move < JUMP
+            levels[day], counts[day + 1] = level, counts[day] + (move > 0)
             if day < first_wanted:
                 continue
-            traded[stock, day - first_wanted] = close > 0
-            start = day + 1 - _LONGEST_MEAN
-            if not levels[start] or bars[day + 1] - bars[start] < _LONGEST_MEAN - _MOST_MISSING:
+            if not levels[start] or counts[day + 1] - counts[start] < _LONGEST_MEAN - _MOST_MISSING:
                 continue
             usable[stock, day - first_wanted] = True
             x = values[stock, day - first_wanted]
-            if close:
-                x[0], x[1], x[2] = candle[OPEN] / close - 1, candle[HIGH] / close - 1, candle[LOW] / close - 1
-            x[3] = x[ADJUSTED_RETURN] = ratio - 1  # the paper's n_close would show a dividend as a fall
+            if move:
+                x[0], x[1], x[2] = bar[OPEN] / move - 1, bar[HIGH] / move - 1, bar[LOW] / move - 1
+                x[3] = x[ADJUSTED_RETURN] = move - 1  # the paper's n_close would show a dividend as a fall
             total = 0.0
             for count in range(1, _LONGEST_MEAN + 1):
                 total += levels[day + 1 - count]
                 if count % 5 == 0:
                     x[4 + count // 5] = min(total / count / level - 1, 1e6)
-        if last >= 0:
-            price[stock], price_time[stock] = candles[stock, last, CLOSE], candles[stock, last, TIME]
-            adjusted[stock] = odd_cents >= max(0.3 * (bars[DAYS] - bars[DAYS - _CENTS_DAYS]), 1)
-    return values, usable, traded, jumped, price, price_time, adjusted
+    return values, usable, jumped
+
+
+@njit(cache=True, nogil=True)
+def _last_prices(candles: np.ndarray) -> tuple[np.ndarray, ...]:
+    stocks = len(candles)
+    price, time = np.zeros(stocks), np.zeros(stocks, np.int64)
+    adjusted, split = np.zeros(stocks, np.bool_), np.ones(stocks)
+    for stock in range(stocks):
+        bars = odd_cents = 0
+        for day in range(DAYS - _MOST_MISSING - 1, DAYS):
+            close = candles[stock, day, CLOSE]
+            split[stock] *= candles[stock, day, SPLIT] or 1.0
+            if close:
+                price[stock], time[stock] = close, candles[stock, day, TIME]
+                if day < DAYS - 1:
+                    split[stock] = 1.0
+                if day >= DAYS - _CENTS_DAYS:
+                    bars += 1
+                    odd_cents += close > 1 and abs(close * 100 - round(close * 100)) > 0.02
+        adjusted[stock] = odd_cents >= max(0.3 * bars, 1)
+    return price, time, adjusted, split
