@@ -10,7 +10,8 @@ from msgspec import structs
 from tests.healthy import BARS, DAYS, STOCKS, TODAY, Healthy
 from tickertide.operators.annotate.mentions import MentionFinder
 
-MOST_BYTES = 64_000
+MOST_BYTES = 32_000
+FAR_OFF = [1, 1e-6, 0.01, 0.13, 0.5, 0.7, 1.25, 3, 100, 4321]
 SLOTS = dict.fromkeys(["id", "p_up", "score", "attention", "peers", "time"])
 
 symbols = st.sampled_from(["AAPL"] * 6 + STOCKS + ["NEWCO", "BTC.X"])
@@ -30,7 +31,8 @@ texts = st.builds(
 
 
 @st.composite
-def bars(draw):
+def bars(draw, factors):
+    """A day's true prices, all scaled and then some of them, as a daily bar or as a minute's."""
     symbol, day, scale = draw(symbols), draw(days), draw(factors)
     true = BARS[day].get(symbol, BARS[day]["GE"])
     prices = {name: true[name] * scale for name in ("open", "high", "low", "close", "adj_close")}
@@ -51,12 +53,13 @@ def records(source, **fields):
 dates = days.map(str)
 renames = records("bars", symbol=symbols, time=dates, renamed=st.sampled_from([*STOCKS, "OTHER"]))
 KINDS = {  # with the furthest that another stock's p_up may move
-    "tweet": (records("tweets", id=st.just("x"), time=times, text=texts, author=st.text("ab")), 0.02),
+    "tweet": (records("tweets", id=st.just("x"), time=times, text=texts, author=st.text("ab")), 0.005),
     "news": (records("news", id=st.just("x"), time=times, headline=texts, symbols=st.lists(symbols)), 1e-6),
-    "bar": (st.tuples(st.just("bars"), bars()), 0.05),
-    "split": (records("bars", symbol=symbols, time=dates, split=factors), 0.02),
-    "dividend": (records("bars", symbol=symbols, time=dates, dividend=factors), 0.02),
-    "rename": (renames.filter(lambda one: one[1]["symbol"] != one[1]["renamed"]), 0.05),
+    "bar": (st.tuples(st.just("bars"), bars(factors)), 0.1),
+    "bar far off": (st.tuples(st.just("bars"), bars(st.sampled_from(FAR_OFF))), 0.005),
+    "split": (records("bars", symbol=symbols, time=dates, split=factors), 0.1),
+    "dividend": (records("bars", symbol=symbols, time=dates, dividend=factors), 0.1),
+    "rename": (renames.filter(lambda one: one[1]["symbol"] != one[1]["renamed"]), 0.1),
 }
 
 

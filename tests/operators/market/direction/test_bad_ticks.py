@@ -104,3 +104,16 @@ def test_a_bar_that_is_far_out_stays_suspect_while_the_window_holds_it(models):
     assert [one.status for one in run.signals[44:]] == ["ok"] + ["suspect_bar"] * window + ["ok"] * (
         15 - window
     )
+
+
+def test_after_late_history_the_close_does_not_depend_on_when_live_signals_were_asked_for(models):
+    def close(is_asked):
+        run = Run(models)
+        run.close(DAYS[-2])
+        run.feed([("bars", one) for day in DAYS[:-1] for one in BARS[day].values()])
+        run.feed([times(BARS[DAYS[-2]]["AAPL"], WHOLE, 0.8), ("bars", BARS[DAYS[-1]]["GE"])])
+        if is_asked:
+            run.live()
+        return run.feed([times(BARS[DAYS[-1]]["AAPL"], WHOLE, 0.8)]).close(DAYS[-1])
+
+    assert close(True) == close(False)

@@ -24,7 +24,7 @@ def daily_moves(candles: np.ndarray) -> np.ndarray:
     return moves
 
 
-@njit(cache=True)
+@njit(cache=True, inline="always")
 def _move(before: np.ndarray, now: np.ndarray, split: float, dividend: float) -> float:
     """The ratio of the adjusted closes. An action counts unless the prices hold it."""
     traded = _unsplit(now[CLOSE] / before[CLOSE], split)

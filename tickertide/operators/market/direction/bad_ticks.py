@@ -26,7 +26,6 @@ _USUAL_WICK = 0.2
 _NARROWEST = 0.008  # the least that counts as a usual range
 _SLIGHT = 0.01  # a bar that is mended by less is not called suspect
 _FAR = math.log(JUMP)
-_MOST_POLLED = 256  # stocks, for the market's medians
 _DECIMAL = math.log(10)
 
 
@@ -51,15 +50,16 @@ def mend(bars: np.ndarray, actions: np.ndarray, window: int) -> np.ndarray:
 def _mend(bars: np.ndarray, logs: np.ndarray, actions: np.ndarray, window: int) -> np.ndarray:
     stocks, days = actions.shape
     usual = np.array([_usual_range(logs[stock]) for stock in range(stocks)])
-    step = stocks // _MOST_POLLED + 1
-    tides = [_tide(logs[::step, day], usual[::step]) for day in range(days)]
+    tides = [_tide(logs[:, day], usual) for day in range(days)]
     suspect = np.zeros(stocks, np.bool_)
     for stock in range(stocks):
+        its = logs[stock]
         last, doubted = 0, 0.0  # the last bar, and by how much its close was lowered
         for day in range(days):
             if not bars[stock, day, CLOSE]:
                 continue
-            sent, tide = logs[stock, day], tides[day]
+            tide = tides[day]
+            sent = its[day, OPEN], its[day, HIGH], its[day, LOW], its[day, CLOSE]
             unit = usual[stock] * tide.turbulence
             action, gap = actions[stock, day], sent[OPEN] - tide.gap
             is_false = abs(action) > min(_ACTION * unit, _LARGE_ACTION) and abs(gap - action) < abs(gap)
@@ -69,9 +69,9 @@ def _mend(bars: np.ndarray, logs: np.ndarray, actions: np.ndarray, window: int) 
             elif 0 < abs(doubted) < _FAR:  # the price has stayed: that close was right
                 bars[stock, last] *= math.exp(doubted)
             likely, error = _likely(sent, shift, tide, unit), 0.0
-            for column in range(4):
-                if likely[column] != sent[column]:
-                    bars[stock, day, column] = math.exp(likely[column])
+            if likely != sent:
+                for column in range(4):
+                    bars[stock, day, column] *= math.exp(likely[column] - sent[column])
                     error = max(error, abs(likely[column] - sent[column]))
             suspect[stock] |= day >= days - window and error > (_SLIGHT if day == days - 1 else _FAR)
             last, doubted = day, sent[CLOSE] - likely[CLOSE]
@@ -81,7 +81,7 @@ def _mend(bars: np.ndarray, logs: np.ndarray, actions: np.ndarray, window: int) 
 
 
 @njit(cache=True)
-def _likely(sent: np.ndarray, shift: float, tide: _Tide, unit: float) -> tuple[float, float, float, float]:
+def _likely(sent: tuple, shift: float, tide: _Tide, unit: float) -> tuple[float, float, float, float]:
     """One bar's logarithms, moved by `shift`, with each price that strays guessed from the others."""
     reach = 2 * _MOVE * unit
     first, high = _undo_decimal(sent[OPEN] + shift, reach), _undo_decimal(sent[HIGH] + shift, reach)
@@ -112,7 +112,7 @@ def _likely(sent: np.ndarray, shift: float, tide: _Tide, unit: float) -> tuple[f
 @njit(cache=True)
 def _doubt(distance: float, allowed: float) -> float:
     """From 0 at what is allowed to 1 at a third more. A sudden step would let any small change tip a bar."""
-    return min(max(3 * (distance / allowed - 1), 0.0), 1.0)
+    return 0.0 if distance <= allowed else min(3 * (distance / allowed - 1), 1.0)
 
 
 @njit(cache=True)
@@ -137,8 +137,11 @@ def _range(high: float, low: float) -> float:
 
 @njit(cache=True)
 def _usual_range(logs: np.ndarray) -> float:
-    ranges = [_range(logs[day, HIGH], logs[day, LOW]) for day in range(len(logs)) if logs[day, LOW] > -np.inf]
-    return max(np.median(np.array(ranges)), _NARROWEST) if ranges else _NARROWEST
+    ranges, count = np.empty(len(logs)), 0
+    for day in range(len(logs)):
+        if logs[day, LOW] > -np.inf:
+            ranges[count], count = _range(logs[day, HIGH], logs[day, LOW]), count + 1
+    return max(np.median(ranges[:count]), _NARROWEST) if count else _NARROWEST
 
 
 @njit(cache=True)

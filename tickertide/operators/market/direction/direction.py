@@ -160,11 +160,7 @@ class Direction:
         features = prices.features(self._models.predictor.config.window)
         same = before and before.version[0] == day.day and before.frame.symbols == prices.symbols
         kept = before and same and not day.candles.renames
-        frame = (
-            before.frame
-            if before and kept
-            else Frame(self._models, state.vectors, state.trends, prices, features)
-        )
+        frame = before.frame if before and kept else Frame(self._models, state.vectors, state.trends, prices)
         last_calls = state.last if state.prices.day == calendar().before(day.day) else {}
         self._today = _Today(version, prices, features, prices.last(), last_calls, frame)
         return self._today

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from tickertide.kernels.arrays import to_device
 from tickertide.operators.loaded_models import Models
-from tickertide.operators.market.direction.prices import Features, Prices
+from tickertide.operators.market.direction.prices import Prices
 from tickertide.operators.market.direction.queries import Queries
 from tickertide.operators.market.direction.stock_vectors import StockVectors
 from tickertide.operators.trading_days import calendar
@@ -28,7 +28,6 @@ class Frame:
         learned: StockVectors,
         trends: dict[int, Trends],
         prices: Prices,
-        features: Features,
     ) -> None:
         self.symbols = prices.symbols
         self.rows = {symbol: row for row, symbol in enumerate(prices.symbols)}
@@ -36,6 +35,7 @@ class Frame:
         self.vectors = to_device(vectors, models.device)
         self.queries = Queries(self.vectors, models.device)
 
+        features = prices.features_before(models.predictor.config.window)
         values = features.for_trends[:, :-1]
         present = (features.usable & features.traded)[:, :-1]
         # Days whose prices came late have no trends. They get a tweetless day's: the mean of all stocks.

@@ -34,10 +34,10 @@ _CENTS_DAYS = 10
 
 
 class Features(NamedTuple):
-    """S stocks over the last W trading days."""
+    """S stocks over the last W trading days, of which the last V have values."""
 
-    values: np.ndarray  # [S, W, 11]
-    for_trends: np.ndarray  # [S, W, 11]: the same, with bad ticks mended
+    values: np.ndarray  # [S, V, 11]
+    for_trends: np.ndarray  # [S, V, 11]: the same, with bad ticks mended
     usable: np.ndarray  # [S, W]: there was enough history
     traded: np.ndarray  # [S, W]: there was a bar
     jumped: np.ndarray  # [S]: the features hold a split-sized move that no action explains
@@ -92,21 +92,30 @@ class Prices(Struct):
         return prices
 
     def features(self, window: int) -> Features:
+        """With the values of the last day alone."""
+        return self._features(window, *_relative(self.candles), valued=1)
+
+    def features_before(self, window: int) -> Features:
+        """As if the last day had no bars yet, so that they stay the same however much of it has arrived."""
         bars, actions = _relative(self.candles)
+        bars[:, -1] = 0
+        return self._features(window, bars, actions, valued=window)
+
+    def last(self) -> LastPrices:
+        return LastPrices(*_last_prices(self.candles))
+
+    def _features(self, window: int, bars: np.ndarray, actions: np.ndarray, valued: int) -> Features:
         bars[[not is_us_stock(symbol) for symbol in self.symbols]] = 0
-        values, usable, jumped = _table(bars, window)
+        values, usable, jumped = _table(bars, window, valued)
         suspect = mend(bars, actions, window)
         return Features(
             values=values,
-            for_trends=_table(bars, window)[0],
+            for_trends=_table(bars, window, valued)[0],
             usable=usable,
             traded=self.candles[:, -window:, CLOSE] > 0,
             jumped=jumped,
             suspect=suspect,
         )
-
-    def last(self) -> LastPrices:
-        return LastPrices(*_last_prices(self.candles))
 
     def _rows(self, symbols: list[str]) -> list[int]:
         """The symbols' rows, added where they are new."""
@@ -139,17 +148,16 @@ def _relative(candles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @njit(cache=True, nogil=True)
-def _table(bars: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _table(bars: np.ndarray, window: int, valued: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`values`, `usable` and `jumped`. A day with no bar repeats the last close."""
     stocks, first_wanted = len(bars), DAYS - window
-    values = np.zeros((stocks, window, FEATURES), np.float32)
+    values = np.zeros((stocks, valued, FEATURES), np.float32)
     usable, jumped = np.zeros((stocks, window), np.bool_), np.zeros(stocks, np.bool_)
     levels, counts = np.zeros(DAYS), np.zeros(DAYS + 1, np.int64)  # adjusted closes; bars before each day
     for stock in range(stocks):
         level = 0.0
         for day in range(DAYS):
-            bar, start = bars[stock, day], day + 1 - _LONGEST_MEAN
-            move = bar[CLOSE]
+            move, start = bars[stock, day, CLOSE], day + 1 - _LONGEST_MEAN
             if move:
                 level = (level or 1.0) * move
                 jumped[stock] |= day + _LONGEST_MEAN > first_wanted and not 1 / JUMP < move < JUMP
@@ -159,9 +167,12 @@ def _table(bars: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray, np.nd
             if not levels[start] or counts[day + 1] - counts[start] < _LONGEST_MEAN - _MOST_MISSING:
                 continue
             usable[stock, day - first_wanted] = True
-            x = values[stock, day - first_wanted]
+            if day < DAYS - valued:
+                continue
+            x = values[stock, day + valued - DAYS]
             if move:
-                x[0], x[1], x[2] = bar[OPEN] / move - 1, bar[HIGH] / move - 1, bar[LOW] / move - 1
+                for column in (OPEN, HIGH, LOW):
+                    x[column] = bars[stock, day, column] / move - 1
                 x[3] = x[ADJUSTED_RETURN] = move - 1  # the paper's n_close would show a dividend as a fall
             total = 0.0
             for count in range(1, _LONGEST_MEAN + 1):
