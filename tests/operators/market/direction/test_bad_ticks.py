@@ -117,3 +117,11 @@ def test_after_late_history_the_close_does_not_depend_on_when_live_signals_were_
         return run.feed([times(BARS[DAYS[-1]]["AAPL"], WHOLE, 0.8)]).close(DAYS[-1])
 
     assert close(True) == close(False)
+
+
+@pytest.mark.parametrize(("close", "status"), [(115, "ok"), (140, "suspect_bar")])
+def test_a_wild_stock_may_swing_further_before_it_is_suspect_but_not_in_the_trends(models, close, status):
+    days = trading_days(45)
+    run = Run(models).feed([bar("A", day, 100, high=105, low=95) for day in days[:-1]])
+    assert run.feed([bar("A", days[-1], close, open=100, low=100)]).close(days[-1])["A"].status == status
+    assert run.closes[-1].windows.inputs[0, -1, 11 + 3] < 0.12

@@ -24,6 +24,7 @@ _ACTION = 0.75  # a split or a dividend that the prices do not show
 _LARGE_ACTION = 0.02  # one of this size must show, however wild the stock
 _USUAL_WICK = 0.2
 _NARROWEST = 0.008  # the least that counts as a usual range
+_WIDEST = 0.04  # and the most that the trends take as one
 _SLIGHT = 0.01  # a bar that is mended by less is not called suspect
 _FAR = math.log(JUMP)
 _DECIMAL = math.log(10)
@@ -60,7 +61,8 @@ def _mend(bars: np.ndarray, logs: np.ndarray, actions: np.ndarray, window: int) 
                 continue
             tide = tides[day]
             sent = its[day, OPEN], its[day, HIGH], its[day, LOW], its[day, CLOSE]
-            unit = usual[stock] * tide.turbulence
+            swing = usual[stock] * tide.turbulence
+            unit = min(swing, _WIDEST)
             action, gap = actions[stock, day], sent[OPEN] - tide.gap
             is_false = abs(action) > min(_ACTION * unit, _LARGE_ACTION) and abs(gap - action) < abs(gap)
             shift = -action if is_false else 0.0
@@ -73,7 +75,8 @@ def _mend(bars: np.ndarray, logs: np.ndarray, actions: np.ndarray, window: int) 
                 for column in range(4):
                     bars[stock, day, column] *= math.exp(likely[column] - sent[column])
                     error = max(error, abs(likely[column] - sent[column]))
-            suspect[stock] |= day >= days - window and error > (_SLIGHT if day == days - 1 else _FAR)
+            slight = min(_SLIGHT + 2 * (swing - unit), _FAR)  # a wild stock's own swings are no fault
+            suspect[stock] |= day >= days - window and error > (slight if day == days - 1 else _FAR)
             last, doubted = day, sent[CLOSE] - likely[CLOSE]
             if abs(doubted + shift) < abs(doubted):  # what the shift mended is not in doubt
                 doubted += shift
