@@ -171,13 +171,11 @@ class Direction:
         """The calls on the stocks in `rows`, and their inputs [rows, 33] for today."""
         frame, features, device = today.frame, today.features, self._models.device
         attended = features.usable[:, -1] & (features.traded[:, -1] | (not final))
-        wanted, values, mask = (
-            to_device(one, device) for one in (rows, features.for_trends[:, -1], attended)
-        )
+        wanted, values, mask = (to_device(one, device) for one in (rows, features.for_trends, attended))
         whole = frame.queries.exact(day.tweets) if final else frame.queries.so_far(day.tweets)
         trends = Readout(*map(to_numpy, readout(whole.of(wanted), frame.vectors, values, mask, PEERS + 1)))
         inputs = np.hstack(
-            np.broadcast_arrays(features.values[rows, -1], trends.global_trend, trends.local_trends)
+            np.broadcast_arrays(features.values[rows], trends.global_trend, trends.local_trends)
         )
         predictor = self._models.predictor
         scores = to_numpy(predictor.score(frame.memory.of(wanted), to_device(inputs, device))).mean(0, float)

@@ -35,22 +35,18 @@ class Frame:
         self.vectors = to_device(vectors, models.device)
         self.queries = Queries(self.vectors, models.device)
 
-        features = prices.features_before(models.predictor.config.window)
-        values = features.for_trends[:, :-1]
-        present = (features.usable & features.traded)[:, :-1]
+        window = models.predictor.config.window
+        values = prices.past(window)
+        closed = [trends.get(day) for day in calendar().ending_with(prices.day, window)[:-1]]
         # Days whose prices came late have no trends. They get a tweetless day's: the mean of all stocks.
-        counts = np.maximum(present.sum(0), 1).astype(np.float32)
-        overall = (values * present[..., None]).sum(0) / counts[:, None]
+        overall = np.empty(values.shape[1:], np.float32) if all(closed) else prices.past_means(window)
         local = np.empty_like(values)
-        for column, day in enumerate(calendar().ending_with(prices.day, values.shape[1] + 1)[:-1]):
-            known = trends.get(day)
+        for column, known in enumerate(closed):
             local[:, column] = overall[column] = known.overall if known else overall[column]
             if known:
                 rows = np.array([self.rows.get(symbol, -1) for symbol in known.symbols])
                 local[rows[rows >= 0], column] = known.local[rows >= 0]
-        self.past = np.concatenate(
-            [features.values[:, :-1], np.broadcast_to(overall, values.shape), local], 2
-        )
+        self.past = np.concatenate([values, np.broadcast_to(overall, values.shape), local], 2)
         self.memory = models.predictor.remember(to_device(self.past, models.device))
 
     def peers(self, row: int, nearest: list[int]) -> tuple[str, ...]:

@@ -34,10 +34,10 @@ _CENTS_DAYS = 10
 
 
 class Features(NamedTuple):
-    """S stocks over the last W trading days, of which the last V have values."""
+    """S stocks on the last of W trading days."""
 
-    values: np.ndarray  # [S, V, 11]
-    for_trends: np.ndarray  # [S, V, 11]: the same, with bad ticks mended
+    values: np.ndarray  # [S, 11]
+    for_trends: np.ndarray  # [S, 11]: the same, with bad ticks mended
     usable: np.ndarray  # [S, W]: there was enough history
     traded: np.ndarray  # [S, W]: there was a bar
     jumped: np.ndarray  # [S]: the features hold a split-sized move that no action explains
@@ -92,30 +92,38 @@ class Prices(Struct):
         return prices
 
     def features(self, window: int) -> Features:
-        """With the values of the last day alone."""
-        return self._features(window, *_relative(self.candles), valued=1)
-
-    def features_before(self, window: int) -> Features:
-        """As if the last day had no bars yet, so that they stay the same however much of it has arrived."""
-        bars, actions = _relative(self.candles)
-        bars[:, -1] = 0
-        return self._features(window, bars, actions, valued=window)
-
-    def last(self) -> LastPrices:
-        return LastPrices(*_last_prices(self.candles))
-
-    def _features(self, window: int, bars: np.ndarray, actions: np.ndarray, valued: int) -> Features:
-        bars[[not is_us_stock(symbol) for symbol in self.symbols]] = 0
-        values, usable, jumped = _table(bars, window, valued)
+        bars, actions = self._bars()
+        values, usable, jumped = _table(bars, window, 1)
         suspect = mend(bars, actions, window)
         return Features(
-            values=values,
-            for_trends=_table(bars, window, valued)[0],
+            values=values[:, 0],
+            for_trends=_table(bars, window, 1)[0][:, 0],
             usable=usable,
             traded=self.candles[:, -window:, CLOSE] > 0,
             jumped=jumped,
             suspect=suspect,
         )
+
+    def past(self, window: int) -> np.ndarray:
+        """The features [S, window - 1, 11] of the window's days before the last."""
+        return _table(self._bars()[0], window, window)[0][:, :-1]
+
+    def past_means(self, window: int) -> np.ndarray:
+        """The same days' mean [window - 1, 11] over the stocks that traded, with bad ticks mended."""
+        bars, actions = self._bars()
+        bars[:, -1] = 0  # so that it stays the same, however much of the last day has arrived
+        mend(bars, actions, window)
+        values, usable, _ = _table(bars, window, window)
+        present = (usable & (bars[:, -window:, CLOSE] > 0))[..., None]
+        return ((values * present).sum(0) / np.maximum(present.sum(0), 1).astype(np.float32))[:-1]
+
+    def last(self) -> LastPrices:
+        return LastPrices(*_last_prices(self.candles))
+
+    def _bars(self) -> tuple[np.ndarray, np.ndarray]:
+        bars, actions = _relative(self.candles)
+        bars[[not is_us_stock(symbol) for symbol in self.symbols]] = 0
+        return bars, actions
 
     def _rows(self, symbols: list[str]) -> list[int]:
         """The symbols' rows, added where they are new."""
@@ -149,7 +157,7 @@ def _relative(candles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @njit(cache=True, nogil=True)
 def _table(bars: np.ndarray, window: int, valued: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`values`, `usable` and `jumped`. A day with no bar repeats the last close."""
+    """The last `valued` days' features, `usable` and `jumped`. A day with no bar repeats the last close."""
     stocks, first_wanted = len(bars), DAYS - window
     values = np.zeros((stocks, valued, FEATURES), np.float32)
     usable, jumped = np.zeros((stocks, window), np.bool_), np.zeros(stocks, np.bool_)
