@@ -46,6 +46,8 @@ class Day(Struct):
         if quote.prices:
             self.number([quote.symbol])
             self.time = max(self.time, quote.time)
+        else:  # an action changes the signals of a stock that has some
+            self.number([one for one in (quote.symbol, quote.renamed) if one in self.symbols])
         return self.direction.candles.add(quote)
 
     def add_posts(

@@ -14,7 +14,7 @@ from tickertide.operators.market import signals
 from tickertide.operators.market.crowd.crowd import Stocks
 from tickertide.operators.market.crowd.live_cache import LiveCache
 from tickertide.operators.market.day import Day
-from tickertide.operators.market.direction.direction import NO_PRICES, Call, Direction, Windows
+from tickertide.operators.market.direction.direction import Call, Direction, Windows, unpriced
 from tickertide.operators.market.intake import take_in
 from tickertide.operators.market.ledger import Gap
 from tickertide.operators.market.opinions.pool import picks
@@ -125,7 +125,7 @@ class Market:
         priced, windows = self._direction.close(day.direction, list(day.symbols))
         self.state.tally("missing_bars", sum(call.weakness == "no_bar" for call in priced.values()))
         symbols, time = sorted(day.symbols.keys() - gone), calendar().close(day.day)
-        calls = [priced.get(symbol, NO_PRICES) for symbol in symbols]
+        calls = [priced.get(symbol) or unpriced(symbol) for symbol in symbols]
         stocks = _stocks(day, symbols, calls, {})
         said = self.state.crowd.close(day.day, day.crowd, stocks, time)
         edition = self._edition(day, "close", "close", time)
@@ -160,17 +160,10 @@ class Market:
         return [days[number] for number in sorted(days) if number > history or number == newest]
 
     def _live_calls(self, day: Day, symbols: list[str]) -> list[Call]:
-        """Only the oldest open day has all its past. The day after it repeats its calls until it has bars.
-
-        An older day that holds nothing but old-dated posts is passed over.
-        """
-        days = [one for _, one in sorted(self.state.days.items())]
-        oldest = next((one for one in days if one.is_live or one.direction.candles.by_symbol), days[0])
-        calls = {}
-        if day is oldest or (day.day == calendar().after(oldest.day) and not day.direction.candles.by_symbol):
-            calls = self._direction.live(oldest.direction, symbols)
-        waiting = Call("warming_up")
-        return [calls.get(one) or (waiting if one in self.state.priced else NO_PRICES) for one in symbols]
+        """An earlier day that holds nothing but old-dated posts is passed over."""
+        earlier = [one for number, one in sorted(self.state.days.items()) if number < day.day]
+        days = [one.direction for one in earlier if one.is_live or one.direction.candles.by_symbol]
+        return self._direction.live([*days, day.direction], symbols)
 
     def _check_model(self, model: str) -> None:
         if model != self._models.id:

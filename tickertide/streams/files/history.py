@@ -33,6 +33,10 @@ _IN_ORDER = """
     SELECT source, day, time, CAST(key AS BLOB), value, origin FROM records
     ORDER BY day, time, source, key, CASE WHEN source != 'bars' THEN value END, rowid
 """
+_ACTIONS = """
+    SELECT source, day, time, CAST(key AS BLOB), value, origin FROM records WHERE source = 'bars'
+    AND (instr(value, '"split"') OR instr(value, '"dividend"') OR instr(value, '"renamed"')) ORDER BY rowid
+"""
 _SAME_SHORT_ID = """
     WITH short AS (
         SELECT source, day, key, origin, rtrim(origin, '0123456789') AS file,
@@ -77,6 +81,10 @@ class History:
         cursor = self._database.execute(_IN_ORDER)
         while rows := cursor.fetchmany(size):
             yield list(starmap(Record, rows))
+
+    def actions(self) -> Iterator[Record]:
+        """The bars that may hold a split, a dividend or a rename, in the files' order."""
+        return starmap(Record, self._database.execute(_ACTIONS))
 
 
 @contextmanager

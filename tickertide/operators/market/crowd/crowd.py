@@ -81,8 +81,8 @@ class Crowd(Struct):
         )
         if final:
             self.baselines.close(day, alive, stocks.symbols, profile)
-        levels = {
-            at: crowd_levels(voices, weights, stocks.prices[at].price, stocks.prices[at].adjusted)
-            for at, (voices, weights) in naming.items()
-        }
+        levels = {}
+        for at, (voices, weights) in naming.items():
+            last = stocks.prices[at]
+            levels[at] = crowd_levels(voices, weights, last.price, last.adjusted, last.split)
         return Said(figures, levels)

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from tickertide.kernels.arrays import to_device
 from tickertide.operators.loaded_models import Models
-from tickertide.operators.market.direction.prices import Features, Prices
+from tickertide.operators.market.direction.prices import Prices
 from tickertide.operators.market.direction.queries import Queries
 from tickertide.operators.market.direction.stock_vectors import StockVectors
 from tickertide.operators.trading_days import calendar
@@ -28,7 +28,6 @@ class Frame:
         learned: StockVectors,
         trends: dict[int, Trends],
         prices: Prices,
-        features: Features,
     ) -> None:
         self.symbols = prices.symbols
         self.rows = {symbol: row for row, symbol in enumerate(prices.symbols)}
@@ -36,14 +35,13 @@ class Frame:
         self.vectors = to_device(vectors, models.device)
         self.queries = Queries(self.vectors, models.device)
 
-        values = features.values[:, :-1]
-        present = (features.usable & features.traded & ~features.jumped)[:, :-1]
+        window = models.predictor.config.window
+        values = prices.past(window)
+        closed = [trends.get(day) for day in calendar().ending_with(prices.day, window)[:-1]]
         # Days whose prices came late have no trends. They get a tweetless day's: the mean of all stocks.
-        counts = np.maximum(present.sum(0), 1).astype(np.float32)
-        overall = (values * present[..., None]).sum(0) / counts[:, None]
+        overall = np.empty(values.shape[1:], np.float32) if all(closed) else prices.past_means(window)
         local = np.empty_like(values)
-        for column, day in enumerate(calendar().ending_with(prices.day, values.shape[1] + 1)[:-1]):
-            known = trends.get(day)
+        for column, known in enumerate(closed):
             local[:, column] = overall[column] = known.overall if known else overall[column]
             if known:
                 rows = np.array([self.rows.get(symbol, -1) for symbol in known.symbols])
