@@ -1,11 +1,10 @@
 """What a feed tells Prometheus. No label takes its value from a vendor's data."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, start_http_server
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
-from tickertide.errors import InputError
+from tickertide.streams.web_port import WebPort, metrics_handler
 
 
 class FeedMetrics:
@@ -31,16 +30,5 @@ class FeedMetrics:
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"tickertide_feed_{name}", meaning, ["feed", *labels], registry=self.registry)
 
-    @contextmanager
-    def served(self, host: str, port: int) -> Iterator[None]:
-        try:
-            server, _ = start_http_server(port, host, self.registry)
-        except OSError as error:
-            raise InputError(
-                f"cannot serve metrics on {host}:{port}: {error.strerror}; try another --metrics-port"
-            ) from None
-        try:
-            yield
-        finally:
-            server.shutdown()
-            server.server_close()
+    def served(self, host: str, port: int) -> AbstractAsyncContextManager[None]:
+        return WebPort().listening({"/metrics": metrics_handler(self.registry)}, host, port, "--metrics-port")
