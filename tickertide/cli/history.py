@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 
 from tickertide.cli.inputs import InputOptions
 from tickertide.cli.options import ClusterOptions, EngineOptions
+from tickertide.cli.printable import printable_json
 from tickertide.cli.progress import showing_progress
 from tickertide.errors import InputError
 
@@ -72,7 +73,7 @@ def tag(
     with open_lines(file) as (name, lines):
         for annotations, rejects in tag_lines(lines, name, source, engine):
             for stream, records in ((sys.stdout, annotations), (sys.stderr, rejects)):
-                stream.buffer.write(encode(records))
+                stream.buffer.write(printable_json(encode(records)))
                 stream.flush()
             tagged, rejected = tagged + len(annotations), rejected + len(rejects)
     if rejected and not tagged:
