@@ -1,11 +1,9 @@
 """`replay` from files to files."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, nullcontext
 from datetime import date
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from tickertide.errors import InputError
 from tickertide.operators.loaded_models import Models
@@ -13,6 +11,7 @@ from tickertide.operators.market.market import Closed
 from tickertide.operators.timing import Timer
 from tickertide.operators.trading_days import to_date
 from tickertide.settings import EngineSettings
+from tickertide.staging import replacing_files
 from tickertide.streams.engine import load_models
 from tickertide.streams.files.history import open_history
 from tickertide.streams.files.inputs import Inputs
@@ -41,8 +40,9 @@ def replay_files(
     timer: Timer = nullcontext,
 ) -> Summary:
     read = {path.resolve() for path in (*inputs.tweets, *inputs.news, *inputs.bars)}
-    for name in OUTPUTS:
-        if (target := (out / f"{name}.jsonl").resolve()) in read or read.intersection(target.parents):
+    paths = {name: out / f"{name}.jsonl" for name in OUTPUTS}
+    for target in map(Path.resolve, paths.values()):
+        if target in read or read.intersection(target.parents):
             raise InputError(f"{target} would be among the input: choose another --out")
     lines, unheard = dict.fromkeys(OUTPUTS, 0), set(settings.symbols or ())
     with ExitStack() as stack:
@@ -51,7 +51,7 @@ def replay_files(
         replay = Replay(history, models or load_models(settings), settings, progress, every, timer)
         limit_threads(1)  # the cores go to the annotators' processes
         spare_the_collector()
-        files = stack.enter_context(_replacing(out))
+        files = stack.enter_context(replacing_files(paths))
         for made in replay:
             if unheard and isinstance(made, Closed):
                 unheard.difference_update(signal.symbol for signal in made.signals)
@@ -67,14 +67,3 @@ def replay_files(
 
 def _lines_of(closed: Closed) -> list[Lines]:
     return [Lines("signals", encode_lines(closed.signals)), Lines("opinions", encode_lines(closed.opinions))]
-
-
-@contextmanager
-def _replacing(out: Path) -> Iterator[dict[str, BinaryIO]]:
-    """The files get their names only once all are whole, so a failed run leaves an earlier one as it was."""
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".unfinished-") as temporary:
-        with ExitStack() as stack:
-            yield {name: stack.enter_context(Path(temporary, name).open("wb")) for name in OUTPUTS}
-        for name in OUTPUTS:
-            Path(temporary, name).replace(out / f"{name}.jsonl")
