@@ -6,16 +6,17 @@ import re
 import shutil
 import socket
 import subprocess
-import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
 from tickertide.errors import BrokerError
+from tickertide.staging import staging_folder
 
 KAFKA_VERSION = "4.1.2"
 _POM = f"""<project>
@@ -44,42 +45,57 @@ _JAVA_OPTIONS = (
 )
 
 
+class Prepared(NamedTuple):
+    command: list[str]  # that runs the broker
+    controller: str  # the address of its second port
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
 
-def prepare_broker(port: int, data: Path, overrides: Sequence[str] = ()) -> list[str]:
-    """Fetch the jars and format `data` if need be, and return the command that runs the broker."""
+def new_cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
+def prepare_broker(
+    port: int,
+    data: Path,
+    overrides: Sequence[str] = (),
+    *,
+    controller_port: int | None = None,
+    cluster_id: str | None = None,
+) -> Prepared:
+    """Fetch the jars and format `data` if need be. The nodes of one cluster share a `cluster_id`."""
     java = [_java(), *_JAVA_OPTIONS, "-cp", f"{_jars()}/*"]
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        raise BrokerError(
-            f"cannot listen on 127.0.0.1:{port}: {error.strerror}; try another --port"
-        ) from None
+    with _listening(port, "--port"), _listening(controller_port or 0, "--controller-port") as probe:
+        controller = f"127.0.0.1:{probe.getsockname()[1]}"
     log = data.resolve() / "log"
     log.mkdir(parents=True, exist_ok=True)
     properties = data / "server.properties"
     properties.touch(0o600)  # overrides may hold passwords
-    properties.write_text("\n".join([*_properties(port, log), *overrides]) + "\n", encoding="latin-1")
+    text = "\n".join([*_properties(port, controller, log), *overrides]) + "\n"
+    properties.write_text(text, encoding="latin-1")
     if not (log / "meta.properties").exists():
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         tool = [
             "kafka.tools.StorageTool",
             "format",
-            f"--cluster-id={cluster_id}",
+            f"--cluster-id={cluster_id or new_cluster_id()}",
             "--config",
             str(properties),
         ]
         _run([*java, *tool], f"Kafka could not format {log}")
-    return [*java, "kafka.Kafka", str(properties)]
+    controller = re.findall(r"CONTROLLER://([^,\s]+)", text)[-1]  # an override may have moved it
+    return Prepared([*java, "kafka.Kafka", str(properties)], controller)
 
 
 @contextmanager
-def running_broker(port: int, data: Path, overrides: Sequence[str] = ()) -> Iterator[subprocess.Popen[bytes]]:
+def running_broker(
+    port: int, data: Path, overrides: Sequence[str] = (), cluster_id: str | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
     """A broker as a child process, ready for clients."""
-    command = prepare_broker(port, data, overrides)
+    command = prepare_broker(port, data, overrides, cluster_id=cluster_id).command
     output = data / "broker.out"
     with output.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=file) as broker:
         try:
@@ -92,8 +108,16 @@ def running_broker(port: int, data: Path, overrides: Sequence[str] = ()) -> Iter
             broker.terminate()
 
 
-def _properties(port: int, log: Path) -> list[str]:
-    controller = f"127.0.0.1:{free_port()}"
+def _listening(port: int, option: str) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise BrokerError(
+            f"cannot listen on 127.0.0.1:{port}: {error.strerror}; try another {option}"
+        ) from None
+
+
+def _properties(port: int, controller: str, log: Path) -> list[str]:
     units = memoryview(str(log).encode("utf-16")[2:]).cast("H")
     return [
         "process.roles=broker,controller",
@@ -141,8 +165,8 @@ def _jars() -> Path:
                 f"Kafka's jars are fetched with Maven, and there is no `mvn` on PATH: {_INSTALL}"
             )
         logging.getLogger(__name__).info("fetching Kafka %s with Maven, into %s", KAFKA_VERSION, jars)
-        with tempfile.TemporaryDirectory(dir=jars.parent) as temporary:
-            pom, fetched = Path(temporary, "pom.xml"), Path(temporary, "jars")
+        with staging_folder(jars.parent) as temporary:
+            pom, fetched = temporary / "pom.xml", temporary / "jars"
             pom.write_text(_POM)
             goal = ["dependency:copy-dependencies", f"-DoutputDirectory={fetched}"]
             _run([maven, "-q", "-B", "-f", str(pom), *goal], f"Maven could not fetch Kafka {KAFKA_VERSION}")
