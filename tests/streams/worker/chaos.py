@@ -1,4 +1,4 @@
-"""Publishes history to three workers while it kills, stalls and adds workers and restarts the broker."""
+"""Publishes history to three workers on three brokers, while it kills, stalls and restarts them."""
 
 import asyncio
 import queue
@@ -6,24 +6,24 @@ import random
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from unittest.mock import patch
 
+from tests.brokers import NODES, Brokers
 from tests.workers import Worker, eventually
 from tickertide.settings import Cluster
 from tickertide.streams import publish
 from tickertide.streams.files.history import open_history
-from tickertide.streams.kafka.local import free_port, running_broker
 from tickertide.streams.worker.fetches import SESSION_SECONDS
 
 FAULTS = (
     "kill the owner",
     "stall the owner",
-    "kill the broker",
+    "kill the leader",
+    "kill every broker",
     "join",
     "kill another",
     "stall another",
-    "restart the broker",
+    "restart the leader",
 )
 
 
@@ -32,18 +32,17 @@ class Chaos:
 
     def __init__(self, folder, seed):
         self.folder, self.dice = folder, random.Random(seed)
-        self.cluster = Cluster(f"127.0.0.1:{free_port()}", partitions=4)
-        self.workers, self.logs, self.failovers = [], [], []
-        self._broker = ExitStack()
+        self.brokers = Brokers(folder)
+        self.cluster = Cluster(self.brokers.addresses, partitions=4)
+        self.workers, self.logs, self.failovers, self.leader_changes = [], [], [], []
 
     def __enter__(self):
-        self._start_broker()
         return self
 
     def __exit__(self, *_):
         for worker in self.workers:
             worker.stop(signal.SIGKILL)
-        self._broker.close()
+        self.brokers.stop_all()
 
     def run(self, inputs, count):
         """Returns how many records were sent."""
@@ -55,6 +54,7 @@ class Chaos:
             ThreadPoolExecutor(1) as thread,
             patch.object(publish, "_CHUNK", history.total // (2 * count + 1) + 1),
         ):
+            self.brokers.start(*NODES)
             self._replenish()
             sending = thread.submit(
                 asyncio.run, publish.publish(history, self.cluster, lambda *_: slices.get())
@@ -90,11 +90,12 @@ class Chaos:
             if whom == "the owner"
             else self.dice.choice([one for one in self.workers if one is not owner])
         )
-        if whom == "the broker":
-            self._process.send_signal(signal.SIGKILL if action == "kill" else signal.SIGTERM)
-            self._broker.close()
+        if whom == "the leader":
+            self._lose_the_leader(signal.SIGKILL if action == "kill" else signal.SIGTERM, send_more)
+        elif whom == "every broker":
+            self.brokers.stop_all()
             send_more()
-            self._start_broker()
+            self.brokers.start(*NODES)
         elif action == "kill":
             self.workers.remove(victim)
             victim.stop(signal.SIGKILL)
@@ -115,6 +116,23 @@ class Chaos:
             self.workers.remove(leaving)
             assert leaving.stop() == 0, leaving.log()
 
+    def _lose_the_leader(self, how, send_more):
+        """The journal's. The market must count more records before that broker is back."""
+
+        def counted():
+            return self.owner().metric("tickertide_records_total") or 0
+
+        [journal] = self.brokers.partitions(self.cluster.topic("journal"))
+        assert sorted(journal["replicas"]) == list(NODES)
+        self.brokers.stop(journal["leader"], how=how)
+        stopped = time.monotonic()
+        self.brokers.settle()
+        before = counted()
+        send_more()
+        eventually(lambda: counted() > before, explain=self.report)
+        self.leader_changes.append(time.monotonic() - stopped)
+        self.brokers.start(journal["leader"])
+
     def _replenish(self):
         while len(self.workers) < 3:
             self._start_worker()
@@ -125,7 +143,3 @@ class Chaos:
         self.workers.append(Worker(self.cluster, self.folder))  # with a new, empty data folder
         self.logs.append(self.workers[-1].log)
         return self.workers[-1]
-
-    def _start_broker(self):
-        port = int(self.cluster.broker.rpartition(":")[2])
-        self._process = self._broker.enter_context(running_broker(port, self.folder / "kafka"))

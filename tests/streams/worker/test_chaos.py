@@ -40,10 +40,11 @@ def check(inputs, folder, faults, seed):
         assert not [log() for log in chaos.logs if "lost to retention" in log()]
     print(f"{sent:,} records; {len(published):,} signals for {len(signals):,} closes; seconds to fail over:")
     print(*(f"{seconds:.1f}" for seconds in chaos.failovers))
+    print("seconds to go on without the journal's leader:", *(f"{one:.1f}" for one in chaos.leader_changes))
 
 
 def test_no_record_is_lost_or_counted_twice_through_faults(java, invented, tmp_path):
-    check(Inputs(*([path] for path in invented.values())), tmp_path, faults=4, seed=0)
+    check(Inputs(*([path] for path in invented.values())), tmp_path, faults=5, seed=0)
 
 
 @pytest.mark.skipif(not os.environ.get("TICKERTIDE_TEST_CHAOS"), reason="takes ten minutes")
