@@ -58,7 +58,7 @@ def metrics_handler(registry: CollectorRegistry) -> Handler:
 
 class WebPort:
     def __init__(self) -> None:
-        self.piece_turns = Turns(4, 0.008)  # for making or sending a piece of a long answer
+        self.piece_turns = Turns(4, 0.004)  # for making or sending a piece of a long answer
         self._request_turns = Turns(25, 0.05)
         self._connections: dict[_Connection, None] = {}  # the one that has been quiet longest comes first
 
