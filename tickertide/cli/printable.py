@@ -3,7 +3,8 @@
 import json
 import re
 
-_PAST_ASCII = re.compile(r"[^\x00-\x7e]+")  # with DEL, the one control of ASCII that JSON leaves as it is
+_DEL = 0x7F  # the one control of ASCII that JSON leaves as it is
+_PAST_ASCII = re.compile(r"[^\x00-\x7e]+")  # and DEL
 
 
 def printable(text: str) -> str:
@@ -13,9 +14,10 @@ def printable(text: str) -> str:
 
 def printable_json(encoded: bytes) -> bytes:
     """The same JSON values, with those characters as JSON's own escapes."""
-    if encoded.isascii() and b"\x7f" not in encoded:
-        return encoded
-    return _PAST_ASCII.sub(_escaped, encoded.decode()).encode()
+    return b"\n".join(
+        line if line.isascii() and _DEL not in line else _PAST_ASCII.sub(_escaped, line.decode()).encode()
+        for line in encoded.split(b"\n")
+    )
 
 
 def _escaped(run: re.Match[str]) -> str:
