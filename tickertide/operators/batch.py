@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from xxhash import xxh3_64_intdigest
 
 from tickertide.errors import RecordError
 from tickertide.models.tagger.tagger import VECTOR_SIZE
@@ -51,7 +52,7 @@ VOICE = np.dtype(
         ("is_signed", np.bool_),
     ]
 )
-# `rank` is a hash of the post's id and the symbol.
+# `rank` is the post's `id` XOR its `symbol_hash`.
 MENTION = np.dtype([("row", np.int32), ("rank", np.uint64), ("voice", VOICE)])
 # A mention that may be picked as an opinion.
 CANDIDATE = np.dtype(
@@ -63,6 +64,18 @@ CANDIDATE = np.dtype(
         ("vector", np.float32, VECTOR_SIZE),
     ]
 )
+
+
+def symbol_hash(symbol: str) -> int:
+    return xxh3_64_intdigest(symbol.encode())
+
+
+class Incoming(Struct, array_like=True, gc=False):
+    source: Source
+    partition: int
+    offset: int
+    received: int
+    value: bytes
 
 
 class Refusal(NamedTuple):
@@ -91,6 +104,7 @@ class Batch(Struct, array_like=True):
     candidates: np.ndarray
     texts: list[tuple[str, str]]  # of the candidates: the post's id and text
     quotes: list[tuple[int, Quote]]  # with their rows
+    topics: tuple[str, str, str] = ("", "", "")  # each source's identity in Kafka, where it is known
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -115,4 +129,5 @@ class Batch(Struct, array_like=True):
             candidates,
             self.texts[chosen],
             [(row - start, quote) for row, quote in self.quotes if start <= row < end],
+            self.topics,
         )

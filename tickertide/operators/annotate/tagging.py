@@ -1,7 +1,6 @@
 """Says what each post thinks of each stock that it names, and which of its numerals belong to which."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -11,8 +10,9 @@ from tickertide.limits import NUMERALS_A_POST
 from tickertide.models.folder import ModelFolder
 from tickertide.models.spans import Span
 from tickertide.models.tagger.passages import CATEGORIES, SENTIMENTS, Passage
-from tickertide.models.tagger.tagger import Tagger
+from tickertide.models.tagger.tagger import VECTOR_SIZE, Tagger
 from tickertide.operators.annotate.numerals import find_figures
+from tickertide.operators.lettering import Legible, legible
 from tickertide.records import Mention, Numeral, Probabilities, Sentiment
 
 ATTACHED = 0.5
@@ -45,52 +45,64 @@ class Tagging:
     ) -> tuple[list[Tags | RecordError], np.ndarray]:
         """Each post's tags or why it has none, and unit vectors of their meanings, float32 [posts, 64]."""
         posts, refused = [], {}
-        for index, (text, its_spans) in enumerate(zip(texts, spans, strict=True)):
-            figures = find_figures(text, its_spans)
+        as_read = list(map(legible, texts))
+        for index, (read, its_spans) in enumerate(zip(as_read, spans, strict=True)):
+            if read.places is not None:
+                its_spans = [Span(*read.from_sent(start, end), symbol) for start, end, symbol in its_spans]
+            figures = find_figures(read.text, its_spans)
             if len(figures) > NUMERALS_A_POST:
                 refused[index] = RecordError(
                     f"the text has {len(figures)} numerals: the limit is {NUMERALS_A_POST}", "limit"
                 )
                 posts.append(Passage("", (), ()))
             else:
-                posts.append(Passage(text, its_spans, figures))
+                posts.append(Passage(read.text, its_spans, figures))
 
+        tags: list[Tags | RecordError] = []
+        vectors = np.empty((len(posts), VECTOR_SIZE), np.float32)
+        for some in self._tagger.passes(posts):
+            its_tags, vectors[some] = self._tag(posts[some], texts[some], as_read[some])
+            tags += its_tags
+        for index, error in refused.items():
+            tags[index] = error
+        return tags, vectors
+
+    def _tag(
+        self, posts: list[Passage], texts: Sequence[str], as_read: list[Legible]
+    ) -> tuple[list[Tags], np.ndarray]:
         sentiments, attachments, vectors = self._tagger.read(posts)
         if self._sentiment and posts:
             sentiments = self._sentiment.sentiments(posts)
         if self._numerals:
             attachments = self._numerals.attachments(posts)
 
-        symbols = [post.symbols for post in posts]
-        of_mentions = map(
-            Mention, chain.from_iterable(symbols), *_verdicts(sentiments.mentions), iter(list, None)
-        )
-        chances = iter(_rounded(attachments.pairs))
-        categories = iter(attachments.categories.argmax(1).tolist())
-        tags: list[Tags | RecordError] = []
-        for post, named, sentiment, probabilities in zip(
-            posts, symbols, *_verdicts(sentiments.texts), strict=True
-        ):
-            mentions = list(islice(of_mentions, len(named)))
-            if post.spans and not post.spans[-1].end:
+        of_mentions, chances = _verdicts(sentiments.mentions), _rounded(attachments.pairs)
+        categories = [CATEGORIES[best] for best in attachments.categories.argmax(1).tolist()]
+        tags = []
+        mention = figure = pair = 0  # the next row of each of those
+        for index, (post, of_text) in enumerate(zip(posts, _verdicts(sentiments.texts), strict=True)):
+            mentions, count = [], len(post.figures)
+            spelled = {symbol for _, end, symbol in post.spans if end}
+            for symbol in post.symbols:
                 # Nothing says which words are about a stock that the text does not spell.
-                for mention in mentions[len({span.symbol for span in post.spans if span.end}) :]:
-                    mention.sentiment, mention.probabilities = sentiment, probabilities
-            if post.figures:
-                kinds = [CATEGORIES[next(categories)] for _ in post.figures]
-                for mention in mentions:
-                    for (start, end, _, _, value), kind, p in zip(post.figures, kinds, chances, strict=False):
-                        if p >= ATTACHED:
-                            mention.numerals.append(Numeral(post.text[start:end], start, end, value, p, kind))
-            tags.append(Tags(sentiment, probabilities, mentions))
-        for index, error in refused.items():
-            tags[index] = error
+                sentiment, probabilities = of_mentions[mention] if symbol in spelled else of_text
+                numerals = []
+                for at, (start, end, _, _, value) in enumerate(post.figures):
+                    if (p := chances[pair + at]) >= ATTACHED:
+                        start, end = as_read[index].to_sent(start, end)
+                        numerals.append(
+                            Numeral(texts[index][start:end], start, end, value, p, categories[figure + at])
+                        )
+                mentions.append(Mention(symbol, sentiment, probabilities, numerals))
+                mention, pair = mention + 1, pair + count
+            figure += count
+            tags.append(Tags(*of_text, mentions))
         return tags, vectors
 
 
-def _verdicts(probabilities: np.ndarray) -> tuple[Iterator[Sentiment], Iterator[Probabilities]]:
+def _verdicts(probabilities: np.ndarray) -> list[tuple[Sentiment, Probabilities]]:
     labels = map(SENTIMENTS.__getitem__, probabilities.argmax(1).tolist())
-    return labels, map(Probabilities, *_rounded(probabilities.T))
+    return list(zip(labels, map(Probabilities, *_rounded(probabilities.T)), strict=True))
 
 
 def _rounded(chances: np.ndarray) -> list:

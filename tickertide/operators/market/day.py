@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct, field
 
-from tickertide.operators.batch import Batch
+from tickertide.operators.batch import Batch, symbol_hash
 from tickertide.operators.decoding import Quote
 from tickertide.operators.market.crowd.day import CrowdDay
 from tickertide.operators.market.direction.day import DirectionDay
@@ -23,6 +23,7 @@ class Day(Struct):
     is_live: bool = False
     symbols: dict[str, int] = {}
     changed: set[int] = set()  # the symbols that have had no live signal since their last record
+    added_by: dict[int, int] = {}  # how many symbols each author has added since room grew short
     ids: SeenIds = field(default_factory=SeenIds)
 
     def number(self, symbols: list[str]) -> list[int]:
@@ -31,6 +32,14 @@ class Day(Struct):
         self.crowd.make_room(len(known))
         self.changed.update(numbers)
         return numbers
+
+    def merge(self, old: str, new: str) -> None:
+        """The posts so far on `old` count for `new`."""
+        if old in self.symbols and self.crowd.counts[self.symbols[old]].any():
+            source, [target] = self.symbols[old], self.number([new])
+            self.crowd.merge(source, target, symbol_hash(old) ^ symbol_hash(new))
+            self.direction.merge(source, target)
+            self.opinions.merge(source, target)
 
     def add_quote(self, quote: Quote) -> bool:
         """Returns whether it replaced a bar."""

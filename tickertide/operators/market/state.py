@@ -5,8 +5,10 @@ from msgspec import Struct, field
 from tickertide.operators.decoding import Quote
 from tickertide.operators.market.crowd.crowd import Crowd
 from tickertide.operators.market.day import Day
+from tickertide.operators.market.direction.day import DirectionDay
 from tickertide.operators.market.direction.direction import DirectionState
 from tickertide.operators.market.ledger import Ledger
+from tickertide.operators.market.renames import Renames
 from tickertide.operators.market.seen_ids import SeenIds
 from tickertide.operators.trading_days import NO_DAY
 
@@ -20,8 +22,16 @@ class MarketState(Struct):
     late_quotes: dict[int, list[Quote]] = {}  # by the day whose close they wait for
     priced: set[str] = set()  # the stocks that count against the limit
     tallies: dict[str, int] = {}  # of irregular bars, for metrics
+    renames: Renames = field(default_factory=Renames)
     direction: DirectionState = field(default_factory=DirectionState)
     crowd: Crowd = field(default_factory=Crowd)
 
     def tally(self, name: str, count: int = 1) -> None:
         self.tallies[name] = self.tallies.get(name, 0) + count
+
+    def change_model(self, model: str, dimensions: int) -> None:
+        """All stays but the tweets' embeddings, which mean nothing to another model."""
+        if model != self.model:
+            self.model, self.direction.vectors.sums = model, {}
+            for day in self.days.values():
+                day.direction.tweets = DirectionDay.empty(day.day, dimensions).tweets

@@ -20,6 +20,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 REQUEST_TIMEOUT_MS = 20_000
+OUT_OF_RANGE = errors.OffsetOutOfRangeError.errno
 _STARTUP_SECONDS = 10
 _said_at = -math.inf
 
@@ -123,6 +124,7 @@ async def reading(cluster: Cluster, *partitions: TopicPartition) -> AsyncIterato
         **client_options(cluster),
         enable_auto_commit=False,
         auto_offset_reset="none",
+        isolation_level="read_committed",
         max_partition_fetch_bytes=4 << 20,
     )
     try:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from tickertide.operators.batch import Batch
-from tickertide.operators.codec import Codec
+from tickertide.operators.codec import Format
+from tickertide.streams.worker import upgrades
 
-JOURNAL = Codec("journal record", 1, Batch)
+JOURNAL = Format("journal record", Batch, (upgrades.journal_1_to_2,))
 RECORD_BYTES = 512 * 1024
 
 
