@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -67,6 +68,17 @@ def test_the_next_run_removes_what_sigkill_left_and_spares_a_running_one(tmp_pat
             assert outer.exists() and in_use.exists() and not left.exists()
     assert sorted(os.listdir(out)) == [".unfinished-link", "mine"]  # noqa: PTH208
     assert [one.name for one in elsewhere.iterdir()] == ["kept"]
+
+
+def test_runs_that_start_together_keep_their_own_files(tmp_path):
+    def run(number):
+        with staging_folder(tmp_path) as folder:
+            (folder / "mine").write_text(str(number))
+            return int((folder / "mine").read_text())
+
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(run, range(300))) == list(range(300))
+    assert not list(tmp_path.iterdir())
 
 
 def test_ctrl_c_between_two_renames_cannot_mix_two_runs(tmp_path, monkeypatch):

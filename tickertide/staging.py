@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 K = TypeVar("K")
 
@@ -33,10 +33,7 @@ def staging_folder(parent: Path | None = None) -> Iterator[Path]:
         _remove_if_abandoned(other)
     with _handling(_remove_and_end, lambda handler: handler == signal.SIG_DFL), ExitStack() as stack:
         with uninterrupted():
-            folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
-            _makers[folder] = os.getpid()
-            stack.callback(_remove, folder)
-        stack.enter_context(FileLock(folder / _LOCK))
+            folder = _locked_folder(parent, prefix, stack)
         (folder / "files").mkdir()
         yield folder / "files"
 
@@ -64,6 +61,18 @@ def uninterrupted() -> Iterator[None]:
     finally:
         for number in arrived:
             signal.raise_signal(number)
+
+
+def _locked_folder(parent: Path, prefix: str, stack: ExitStack) -> Path:
+    while True:
+        folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+        _makers[folder] = os.getpid()
+        stack.callback(_remove, folder)
+        # Until it is locked, another run may take it for abandoned.
+        with suppress(Timeout, FileNotFoundError, FileExistsError):
+            stack.enter_context(FileLock(folder / _LOCK, blocking=False))
+            folder.chmod(0o700)  # if it was removed, locking has made it again
+            return folder
 
 
 @contextmanager
@@ -96,7 +105,6 @@ def _remove(folder: Path) -> None:
 
 def _remove_if_abandoned(folder: Path) -> None:
     with suppress(OSError):  # it is locked, another user's, or gone already
-        # One that holds nothing but its lock may be a new one, about to be locked.
-        if not folder.is_symlink() and any(one.name != _LOCK for one in folder.iterdir()):
+        if not folder.is_symlink():
             with FileLock(folder / _LOCK, blocking=False):
                 shutil.rmtree(folder)
