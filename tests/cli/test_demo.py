@@ -32,20 +32,20 @@ def test_demo_unfolds_a_day_and_closes_it_the_same_through_kafka(java, tmp_path)
     for symbol, [one] in closed.items():
         for field in ("posts", "price", "p_up", "sentiment"):
             assert abs(float(streamed[symbol][-1][field]) - float(one[field])) < 0.002
-    assert not list(tmp_path.glob("tickertide-demo-*"))
+    assert not list(tmp_path.glob("tickertide*"))
 
 
 def test_ctrl_c_leaves_no_process_and_no_file(java, tmp_path):
     command, environment = [*COMMAND, "demo", "--kafka"], {**os.environ, "TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, start_new_session=True) as demo:
         try:
-            eventually(lambda: list(tmp_path.glob("*/kafka/log/invented.tweets-0")))
+            eventually(lambda: list(tmp_path.glob("*/*/kafka/log/invented.tweets-0")))
             children = psutil.Process(demo.pid).children()
         finally:
             os.killpg(demo.pid, signal.SIGINT)
         assert b"Traceback" not in demo.communicate(timeout=60)[1]
     assert len(children) == 2 and not any(child.is_running() for child in children)
-    assert not list(tmp_path.glob("tickertide-demo-*"))
+    assert not list(tmp_path.glob("tickertide*"))
 
 
 def test_saved_input_is_read_as_history(tmp_path):

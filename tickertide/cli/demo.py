@@ -66,5 +66,9 @@ def feed_invented(
     from tickertide.streams.invented import feed as invented_feed
 
     metrics = FeedMetrics("invented")
-    with metrics.served(metrics_host, metrics_port) if metrics_port else nullcontext():
-        until_stopped(invented_feed.feed_invented(cluster, seed, tweets_a_day, metrics))
+
+    async def feed() -> None:
+        async with metrics.served(metrics_host, metrics_port) if metrics_port else nullcontext():
+            await invented_feed.feed_invented(cluster, seed, tweets_a_day, metrics)
+
+    until_stopped(feed())

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from tickertide.errors import TickertideError
 from tickertide.operators.trading_days import MINUTE, to_day
 from tickertide.records import SOURCES, Opinion, Signal
 from tickertide.settings import Cluster
+from tickertide.staging import staging_folder
 from tickertide.streams.board.board import INVENTED_PREFIX, Board, Ranking
 from tickertide.streams.board.watching import watching
 from tickertide.streams.invented.intraday import PAST_DAYS, events, steps
@@ -72,11 +72,11 @@ class DemoDay:
         cluster = Cluster(f"127.0.0.1:{port}", f"{INVENTED_PREFIX}.", partitions=2)
         print(f"Starting Kafka on {cluster.broker} and a worker. A first run fetches Kafka.", file=sys.stderr)
         with (
-            tempfile.TemporaryDirectory(prefix="tickertide-demo-") as folder,
+            staging_folder() as folder,
             running_broker(port, Path(folder, "kafka")) as broker,
         ):
             try:
-                with self._worker(cluster, Path(folder)) as worker:
+                with self._worker(cluster, folder) as worker:
                     until_stopped(self._stream(cluster, broker, worker, Path(folder, "worker.log")))
             finally:
                 broker.kill()  # its data is about to be deleted

@@ -1,7 +1,6 @@
 """The commands that train on a user's own history: `train slot` and `train opinions`."""
 
 import logging
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
@@ -110,12 +109,13 @@ def _train(
 ) -> None:
     import asyncio
 
+    from tickertide.staging import staging_folder
     from tickertide.streams.kafka.retained import copy_retained
 
     check_destination(out)
     with showing_progress() as progress, ExitStack() as stack:
         if isinstance(origin, Cluster):
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            folder = stack.enter_context(staging_folder())
             origin = asyncio.run(copy_retained(origin, sources, folder, progress))
         history = stack.enter_context(reading_history(origin, engine.threads, progress))
         figures = recipe(history, engine, out, until=until and until.date(), seed=seed, progress=progress)

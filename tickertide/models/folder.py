@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import msgspec
 
 from tickertide.errors import ModelError
 from tickertide.extras import require
+from tickertide.staging import UNFINISHED, staging_folder
 
 FORMAT = 1
 MANIFEST = "model.json"
@@ -20,7 +20,6 @@ PACKAGED = Path(__file__).parent / "packaged"
 FULL_SIZE = frozenset(("sentiment", "numerals"))
 
 _TIE = "opinions/tagger.sha256"  # the tagger whose sentence vectors the groups were fitted to, if known
-_STAGING = ".staging-"  # a model that is being written
 _NEXT = ".next"  # a whole model that is being copied over the old one
 
 
@@ -80,7 +79,7 @@ def is_model(path: Path) -> bool:
 def check_destination(out: Path) -> None:
     """Refuse, before any training, a place where writing a model would destroy something else."""
     if out.exists() and not (
-        out.is_dir() and (is_model(out) or all(one.name.startswith(_STAGING) for one in out.iterdir()))
+        out.is_dir() and (is_model(out) or all(one.name.startswith(UNFINISHED) for one in out.iterdir()))
     ):
         raise ModelError(f"{out} exists and is not a model folder: choose a new or empty folder")
 
@@ -99,9 +98,7 @@ def writing_parts(out: Path, names: Sequence[str], base: ModelFolder | None) -> 
     """
     check_destination(out)
     out.mkdir(parents=True, exist_ok=True)
-    for abandoned in out.glob(f"{_STAGING}*"):
-        shutil.rmtree(abandoned)
-    with tempfile.TemporaryDirectory(dir=out, prefix=_STAGING) as temporary:
+    with staging_folder(out) as temporary:
         staging = Path(temporary, "model")
         for name in names:
             (staging / name).mkdir(parents=True)

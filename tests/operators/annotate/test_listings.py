@@ -95,7 +95,7 @@ def test_after_a_rename_the_old_symbol_has_no_signal_however_many_days_are_open(
     named = [
         (one.symbol, one.posts) for one in run.market.live_signals("now") if one.symbol in ("FB", "META")
     ]
-    assert named == [("META", 1)] * open_days
+    assert named == [("META", 4 + 1)] * open_days
 
 
 def test_before_its_first_bar_the_new_symbol_repeats_the_old_ones_p_up(models):

@@ -60,7 +60,7 @@ async def linking(
     async with AsyncExitStack() as stack:
         metrics = FeedMetrics(name)
         if to.metrics_port:
-            stack.enter_context(metrics.served(to.metrics_host, to.metrics_port))
+            await stack.enter_async_context(metrics.served(to.metrics_host, to.metrics_port))
         if to.folder:
             to.folder.mkdir(parents=True, exist_ok=True)
         sender = await stack.enter_async_context(sending(cluster)) if to.kafka else None

@@ -11,12 +11,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 
 from xopen import xopen
 
 from tickertide.errors import InputError, TickertideError
+from tickertide.staging import staging_folder
 
 _NOT_DATA = re.compile(
     r"\..*|~\$.*|__MACOSX|_SUCCESS|_(common_)?metadata|thumbs\.db|desktop\.ini"
@@ -94,7 +94,7 @@ def _documents(file: Path, stack: ExitStack) -> list[Document]:
     name = os.fsencode(file).decode(errors="replace")
     if not file.is_file():  # a pipe can be read only once
         with file.open("rb") as pipe:
-            file = Path(stack.enter_context(TemporaryDirectory()), "piped")
+            file = stack.enter_context(staging_folder()) / "piped"
             with file.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
     documents = _members(name, file, stack) if name.lower().endswith(".zip") else [Document(name, file)]

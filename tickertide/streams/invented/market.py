@@ -12,6 +12,7 @@ import msgspec
 
 from tickertide.operators.trading_days import HOUR, calendar, to_date, to_datetime, to_day
 from tickertide.records import SOURCES, Bar, News, Source, Tweet
+from tickertide.staging import replacing_files
 
 _COMPANIES = {
     "ACME": ("Acme", "anvils"),
@@ -116,16 +117,11 @@ def invented_days(
 
 def write_invented(days: Iterator[InventedDay], folder: Path) -> dict[Source, Path]:
     """As tweets.jsonl, news.jsonl and bars.jsonl."""
-    folder.mkdir(parents=True, exist_ok=True)
     paths = {source: folder / f"{source}.jsonl" for source in SOURCES}
-    with (
-        paths["tweets"].open("wb") as tweets,
-        paths["news"].open("wb") as news,
-        paths["bars"].open("wb") as bars,
-    ):
+    with replacing_files(paths) as files:
         for day in days:
-            for file, records in ((tweets, day.tweets), (news, day.news), (bars, day.bars)):
-                file.write(msgspec.json.Encoder().encode_lines(records))
+            for source in SOURCES:
+                files[source].write(msgspec.json.Encoder().encode_lines(getattr(day, source)))
     return paths
 
 

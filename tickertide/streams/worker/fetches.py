@@ -102,10 +102,15 @@ class _Thread(driver.AIOKafkaConsumerThread):
     async def commit_finished(self, offsets: dict[TopicPartition, int]) -> bool:
         """A commit that fails only means that some records may be read again."""
         consumer = self._ensure_consumer()
+        # Kafka would read the commit after the join, refuse its old identity, and so start another rebalance.
+        if consumer._coordinator._performed_join_prepare:
+            return False
         ours = {partition: offsets[partition] for partition in offsets.keys() & consumer.assignment()}
         commit = asyncio.gather(consumer.commit(ours), return_exceptions=True)
         await asyncio.wait([commit], timeout=3)
-        return commit.done() and commit.result() == [None]
+        committed = commit.done() and commit.result() == [None]
+        commit.cancel()  # or it would go on trying into the next join
+        return committed
 
     async def raise_join_error(self) -> None:
         self._ensure_consumer()._coordinator.check_errors()
