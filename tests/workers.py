@@ -12,9 +12,10 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from aiokafka import TopicPartition
+from aiokafka.admin import NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
-from tickertide.streams.kafka.connection import extent, reading
+from tickertide.streams.kafka.connection import administering, extent, reading
 from tickertide.streams.kafka.local import free_port
 from tickertide.streams.kafka.sender import sending
 from tickertide.streams.kafka.topics import ensure_topics
@@ -140,8 +141,22 @@ def send(cluster, name, *records, partition=0):
     """Records are bytes, or what json can write."""
 
     async def run():
-        async with sending(cluster) as sender:
+        async with sending(cluster, with_state=name == "journal") as sender:
             values = [one if isinstance(one, bytes | None) else json.dumps(one).encode() for one in records]
             await sender.send_to(name, partition, [(None, value) for value in values])
+
+    asyncio.run(run())
+
+
+def make_again(cluster, name, partitions, config=None):
+    """With no partitions, it is only deleted."""
+
+    async def run():
+        async with administering(cluster) as admin:
+            await admin.delete_topics([cluster.topic(name)])
+            if partitions:
+                await admin.create_topics(
+                    [NewTopic(cluster.topic(name), partitions, 1, topic_configs=config)]
+                )
 
     asyncio.run(run())

@@ -66,7 +66,7 @@ def as_options(records, folder):
 
 
 async def restore(cluster, partitions):
-    async with sending(cluster) as sender, administering(cluster) as admin:
+    async with sending(cluster, with_state=True) as sender, administering(cluster) as admin:
         for one in partitions:
             await sender.send_to(one.topic, one.number, [(b"", b"")] * one.first + one.records)
         trimmed = {_place(cluster, one): RecordsToDelete(one.first) for one in partitions if one.first}

@@ -14,7 +14,7 @@ from tickertide.operators.trading_days import LIVE_AFTER_CLOSE, NO_DAY, calendar
 from tickertide.records import Source
 from tickertide.settings import Cluster
 from tickertide.streams.files.history import History
-from tickertide.streams.kafka.control import CLOSED, MARKED, PUBLISHING, Control, controlling
+from tickertide.streams.kafka.control import CLOSED, MARKED, PUBLISHING, STALLED, Control, controlling
 from tickertide.streams.kafka.sender import sending
 from tickertide.streams.progress import Progress
 
@@ -44,10 +44,11 @@ async def publish(
         _saying_what_is_left(control),
     ):
         closed = max([control.day(MARKED), *map(to_day, control.all(CLOSED).values())])
-        if history.first_post_day is not None and history.first_post_day <= closed and not skip_closed:
+        partly = max([closed, *map(to_day, control.all(STALLED).values())])  # marked on some partition
+        if history.first_post_day is not None and history.first_post_day <= partly and not skip_closed:
             raise InputError(
                 f"these posts start on {to_date(history.first_post_day)}, but the days through "
-                f"{to_date(closed)} are closed, so nothing was sent. Add --skip-closed to send only the "
+                f"{to_date(partly)} are closed, so nothing was sent. Add --skip-closed to send only the "
                 "later ones, or publish tweets, news and bars together under a new --prefix"
             )
         # A day that has only just ended may still get live records, so the worker closes it.
@@ -94,12 +95,11 @@ async def _saying_what_is_left(control: Control) -> AsyncIterator[None]:
     try:
         yield
     except BaseException as error:
-        if (sent := control.get(PUBLISHING)) is not None and not isinstance(error, InputError):
+        if control.get(PUBLISHING) is not None and not isinstance(error, InputError):
             marked = control.day(MARKED)
             log.warning(
-                "publish was cut off after %s records or more, with %s marked. Repeat it with --skip-closed: "
+                "publish was cut off with a part of its records sent and %s marked. Repeat it with --skip-closed: "
                 "until then, for up to 6 hours, the workers close no day",
-                f"{sent:,}",
                 "no day" if marked == NO_DAY else f"the days through {to_date(marked)}",
             )
         raise

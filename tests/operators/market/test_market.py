@@ -222,6 +222,16 @@ def test_a_fault_that_hits_a_whole_kind_of_record_rejects_none(models, monkeypat
     assert not run.rejects and not any(map(run.counts, SOURCES))
 
 
+def test_a_fault_that_hits_one_record_after_another_stops_the_run(models, monkeypatch):
+    monkeypatch.setattr(annotator, "decode", lambda *given: 1 / 0 if b"boom" in given[1] else decode(*given))
+    run = Run(models)
+    for text in ("boom", "boom", "fine", "boom", "boom"):
+        run.feed([news(text, ["A"]), tweet("$A")])
+    with pytest.raises(ZeroDivisionError):
+        run.feed([news("boom", ["A"]), tweet("$A")])
+    assert run.counts("news") == {"applied": 1, "rejected": 4}
+
+
 def test_a_fault_of_the_machine_rejects_no_record(models, monkeypatch):
     monkeypatch.setattr(models.embedder, "embed", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):

@@ -6,11 +6,16 @@ import sys
 import time
 from datetime import UTC, datetime
 
-from aiokafka.admin import NewTopic
-
-from tests.stored.streams import FIRST_RELEASE
-from tests.workers import read_topic, refused_worker, running_worker, send
-from tickertide.streams.kafka.connection import administering
+from tests.stored.streams import FIRST_RELEASE, as_options
+from tests.workers import (
+    kafka_options,
+    make_again,
+    read_topic,
+    refused_worker,
+    running_worker,
+    send,
+    tickertide,
+)
 from tickertide.streams.kafka.control import PUBLISHING, controlling
 from tickertide.streams.kafka.sender import sending
 from tickertide.streams.worker.pacing import AHEAD
@@ -22,15 +27,6 @@ def posts(numbers, when="2025-03-04T15:00:00Z"):
     return [
         {"id": str(number), "time": when or datetime.now(UTC).isoformat(), "text": "$A"} for number in numbers
     ]
-
-
-def make_again(cluster, name, partitions, config=None):
-    async def run():
-        async with administering(cluster) as admin:
-            await admin.delete_topics([cluster.topic(name)])
-            await admin.create_topics([NewTopic(cluster.topic(name), partitions, 1, topic_configs=config)])
-
-    asyncio.run(run())
 
 
 def mark(cluster, day):
@@ -76,14 +72,15 @@ def test_a_lost_journal_or_control_topic_is_named_and_the_remedy_works(cluster, 
     send(cluster, "tweets", *posts(range(20)))
     with running_worker(cluster, tmp_path, *TINY) as worker:
         worker.wait(lambda: worker.metric("tickertide_records_total") == 20)
-        make_again(cluster, "journal", 1, {"retention.ms": "-1"})
+        make_again(cluster, "journal", 0)
+        send(cluster, "tweets", *posts([20]))
         line = last_line(worker)
         assert "journal was deleted" in line
     assert refused_worker(cluster, tmp_path, *TINY) == line
     with running_worker(
         cluster, tmp_path, *TINY, "--replace", line.partition("--replace ")[2].split()[0]
     ) as worker:
-        worker.wait(lambda: '"posts":20' in worker.get("/signals/A")[1])
+        worker.wait(lambda: '"posts":21' in worker.get("/signals/A")[1])
         make_again(cluster, "control", 1, {"cleanup.policy": "compact"})
         assert "control was deleted" in last_line(worker)
 
@@ -109,6 +106,11 @@ def test_old_dated_posts_and_a_stray_mark_do_not_stop_live_signals(cluster, tmp_
     with running_worker(cluster, tmp_path, *TINY) as worker:
         worker.wait(lambda: posts_shown() == 3 * AHEAD)
         assert worker.metric("tickertide_watermark_timestamp_seconds") == 0
+        history = as_options({"tweets": posts([1], "2023-12-01T15:00:00Z")}, tmp_path)
+        assert (
+            "through 2024-01-02"
+            in tickertide("publish", *kafka_options(cluster), *history, check=False).stderr
+        )
 
 
 def test_a_stuck_worker_shows_its_lag(cluster, tmp_path):

@@ -32,7 +32,7 @@ def in_store(test):
 
     @asynccontextmanager
     async def store(cluster):
-        async with sending(cluster) as sender, controlling(cluster, sender) as control:
+        async with sending(cluster, with_state=True) as sender, controlling(cluster, sender) as control:
             await sender.send_to("journal", 0, [(None, b"")] * 50)
             yield Snapshots(cluster, sender, control), control
 

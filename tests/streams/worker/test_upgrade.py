@@ -10,7 +10,15 @@ from aiokafka.admin import RecordsToDelete
 
 from tests.comparing import assert_same_closes, by_id, read_lines
 from tests.stored.streams import FIRST_RELEASE, PARTS, SOURCES, as_options, given, replayed, restore, saved
-from tests.workers import kafka_options, read_topic, refused_worker, running_worker, send, tickertide
+from tests.workers import (
+    kafka_options,
+    make_again,
+    read_topic,
+    refused_worker,
+    running_worker,
+    send,
+    tickertide,
+)
 from tickertide.models.folder import open_model
 from tickertide.streams.kafka.connection import administering
 
@@ -119,3 +127,17 @@ def test_a_close_that_a_killed_worker_half_published_is_completed_and_not_repeat
         sorted(one["model"] == models.id for one in closes(stream) if one["day"] == OPEN_DAY)
         == [False] * 2 + [True] * 2
     )
+
+
+@pytest.mark.parametrize("how", [{}, {"command": AS_IF_PACKAGED}], ids=["the old model", "the next"])
+def test_a_topic_that_was_made_again_before_the_upgrade_loses_nothing(stream, tmp_path, how):
+    make_again(stream, "bars", 2)
+    minute = given(FIRST_RELEASE, "journalled")["bars"][0]
+    for partition in range(2):  # more than the old one held
+        send(stream, "bars", *[minute] * 300, partition=partition)
+    send_the_rest(stream, tmp_path)
+    with running_worker(stream, tmp_path, *([] if how else ["--model", OLD_MODEL]), **how) as worker:
+        worker.has_closed(RELEASED)
+        assert worker.metric("tickertide_records_total", topic="bars") >= 600 + len(BEFORE)
+    after = [one for one in closes(stream) if one["day"] >= OPEN_DAY]
+    assert len(after) == 8 and all(None not in (one["p_up"], one["buzz_z"]) for one in after)

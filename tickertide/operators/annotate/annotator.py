@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 from tickertide.errors import RecordError
 from tickertide.models.spans import Span
 from tickertide.operators.annotate.annotation import annotate
-from tickertide.operators.annotate.faults import blame
+from tickertide.operators.annotate.faults import Faults
 from tickertide.operators.annotate.fingerprints import fingerprints
 from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.operators.annotate.named_levels import NO_LEVELS, named_levels
@@ -56,6 +56,7 @@ class Annotator:
         self._finder = MentionFinder(names)
         self._partitions = partitions
         self._timer = timer
+        self._faults = Faults()
 
     def in_runs(self, records: list[Incoming]) -> Iterator[Prepared]:
         """Any number of records, so few at a time that memory stays bounded."""
@@ -64,11 +65,13 @@ class Annotator:
     def __call__(self, records: Sequence[Incoming]) -> Prepared:
         """One of the `light_runs`."""
         try:
-            return self._prepare(records, {})
+            prepared = self._prepare(records, {})
         except MemoryError:
             raise
         except Exception:
-            return self._prepare(records, blame(records, lambda some: self._prepare(some, {})))
+            return self._prepare(records, self._faults.blame(records, lambda some: self._prepare(some, {})))
+        self._faults.passed(records)
+        return prepared
 
     def _prepare(self, records: Sequence[Incoming], culprits: dict[int, RecordError]) -> Prepared:
         with self._timer("decode"):

@@ -2,7 +2,8 @@
 
 import logging
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -25,30 +26,49 @@ _PLAIN = {
     "renamed": "B",
     "mark": "2020-01-02",
 }
+_MOST_IN_A_ROW = 3
+_Run = Callable[[Sequence[Incoming]], object]
 _logged: set[tuple[str, int | None]] = set()  # the places in the code whose traceback is in the log
 
 
-def blame(records: Sequence[Incoming], run: Callable[[Sequence[Incoming]], object]) -> dict[int, RecordError]:
-    """The rows on which `run` fails. If it also fails on a plain record with the same fields as one, that is raised.
+class Faults:
+    def __init__(self) -> None:
+        self._in_a_row: Counter[str] = Counter()  # by source, since its last good record
 
-    So one odd record cannot stop the stream for good, and good input waits, uncommitted, for a mend.
-    """
-    culprits, tried = {}, set()
-    for row, error in _failures(records, run, 0, len(records)):
-        twin = _plain_twin(records[row])
-        if (twin.source, twin.value) not in tried:
-            run([twin])
-            tried.add((twin.source, twin.value))
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        if (frame.filename, frame.lineno) not in _logged:
-            _logged.add((frame.filename, frame.lineno))
-            log.error("a record of %s trips this fault and is rejected", twin.source, exc_info=error)
-        culprits[row] = RecordError(f"tickertide failed on this record, please report it: {error!r}", "fault")
-    return culprits
+    def blame(self, records: Sequence[Incoming], run: _Run) -> dict[int, RecordError]:
+        """The rows on which `run` fails, which are to be rejected, so that one odd record cannot stop a stream.
+
+        But good input must wait, uncommitted, for a mend. So the fault is raised if a plain record with the same
+        fields trips it too, or if it hits one record of a source after another.
+        """
+        failures, tried = dict(_failures(records, run, 0, len(records))), set()
+        for row, error in failures.items():
+            twin = _plain_twin(records[row])
+            if (twin.source, twin.value) not in tried:
+                run([twin])
+                tried.add((twin.source, twin.value))
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            if (frame.filename, frame.lineno) not in _logged:
+                _logged.add((frame.filename, frame.lineno))
+                log.error("a record of %s trips this fault", twin.source, exc_info=error)
+        self._in_a_row.update(records[row].source for row in failures)
+        self.passed(record for row, record in enumerate(records) if row not in failures)
+        for row, error in failures.items():
+            if self._in_a_row[records[row].source] >= _MOST_IN_A_ROW:
+                raise error
+        return {
+            row: RecordError(f"tickertide failed on this record, please report it: {error!r}", "fault")
+            for row, error in failures.items()
+        }
+
+    def passed(self, records: Iterable[Incoming]) -> None:
+        for record in records if self._in_a_row else ():
+            if not record.value.startswith(b'{"mark"'):
+                self._in_a_row.pop(record.source, None)
 
 
 def _failures(
-    records: Sequence[Incoming], run: Callable[[Sequence[Incoming]], object], start: int, end: int
+    records: Sequence[Incoming], run: _Run, start: int, end: int
 ) -> Iterator[tuple[int, Exception]]:
     try:
         run(records[start:end])

@@ -4,8 +4,8 @@ from tickertide.operators.market.day import Day
 from tickertide.operators.market.state import MarketState
 from tickertide.operators.trading_days import LIVE_AFTER_CLOSE, NO_DAY, calendar
 
-# History has this many days with a bar or with that many posts, or starts within a fortnight of the last close.
-_HISTORY_DAYS, _POSTS_A_DAY, _FORTNIGHT = 5, 20, 14
+# History has this many days of bars, or of posts, or starts within a fortnight of the last close.
+_DAYS_OF_BARS, _DAYS_OF_POSTS, _POSTS_A_DAY, _FORTNIGHT = 5, 20, 20, 14
 
 
 def due_mark(state: MarketState, now: int, grace: int, *, history_settled: bool) -> int:
@@ -25,5 +25,8 @@ def due_mark(state: MarketState, now: int, grace: int, *, history_settled: bool)
 
 def _is_history(days: list[Day], closed: int) -> bool:
     """A few old-dated records are not, and must not close the days that a `publish` is yet to fill."""
-    filled = [day for day in days if day.direction.candles.by_symbol or day.ids.count >= _POSTS_A_DAY]
-    return len(filled) >= _HISTORY_DAYS or any(day.is_live or day.day <= closed + _FORTNIGHT for day in days)
+    return (
+        sum(bool(day.direction.candles.by_symbol) for day in days) >= _DAYS_OF_BARS
+        or sum(day.ids.count >= _POSTS_A_DAY for day in days) >= _DAYS_OF_POSTS
+        or any(day.is_live or day.day <= closed + _FORTNIGHT for day in days)
+    )

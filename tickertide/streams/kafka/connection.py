@@ -7,11 +7,13 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Set
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, TypeVar
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, client, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import create_conn
+from aiokafka.protocol.metadata import MetadataRequest
 
 from tickertide.errors import BrokerError, InputError
 from tickertide.settings import Cluster
@@ -23,6 +25,9 @@ REQUEST_TIMEOUT_MS = 20_000
 OUT_OF_RANGE = errors.OffsetOutOfRangeError.errno
 _STARTUP_SECONDS = 10
 _said_at = -math.inf
+
+# aiokafka has no option for this. Its clients would make a deleted topic again, with the broker's defaults.
+client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 def security(cluster: Cluster) -> dict[str, Any]:

@@ -24,9 +24,7 @@ T = TypeVar("T")
 MARKED = Format("marked", date)  # the newest day that was marked on every input partition
 CLOSED = Format("closed", date)  # the newest day that the market has closed; one a generation
 PUBLISHING = Format("publishing", int)  # rewritten while `publish` runs, and deleted when it ends
-STALLED = Format(
-    "stalled", bool
-)  # whether the next close waits for a mark that is not there; one a generation
+STALLED = Format("stalled", date)  # the newest mark, while a close waits for a missing one; one a generation
 OWNER = Format("owner", str)  # where the market's owner serves HTTP; one a generation
 
 

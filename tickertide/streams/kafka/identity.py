@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import UnknownTopicOrPartitionError
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest_v4
 from aiokafka.protocol.types import (
@@ -28,18 +29,18 @@ class Topic(NamedTuple):
     partitions: int
 
 
-async def identify(admin: AIOKafkaAdminClient, names: Iterable[str]) -> dict[str, Topic]:
-    """Of those that exist. None is created."""
+async def identify(admin: AIOKafkaAdminClient, names: Iterable[str]) -> dict[str, Topic | None]:
+    """None for one that does not exist. One that the broker cannot describe just now is left out."""
     request = _Metadata(list(names))
     answer = await patiently(lambda: admin._send_request(request), "the topics")
-    return {
-        name: Topic(
-            "".join(f"{half % 2**64:016x}" for half in fields.get("id", {}).values()),
-            len(fields["partitions"]),
-        )
-        for fields in answer.to_object()["topics"]
-        if (name := fields["topic"]) and not fields["error_code"]
-    }
+    topics: dict[str, Topic | None] = {}
+    for fields in answer.to_object()["topics"]:
+        if not fields["error_code"]:
+            identity = "".join(f"{half % 2**64:016x}" for half in fields.get("id", {}).values())
+            topics[fields["topic"]] = Topic(identity, len(fields["partitions"]))
+        elif fields["error_code"] == UnknownTopicOrPartitionError.errno:
+            topics[fields["topic"]] = None
+    return topics
 
 
 _TEXT, _TAGS = CompactString("utf-8"), ("tags", TaggedFields)

@@ -113,9 +113,9 @@ def _batches(records: Sequence[Keyed]) -> Iterable[Sequence[Keyed]]:
 
 
 @asynccontextmanager
-async def sending(cluster: Cluster) -> AsyncIterator[Sender]:
+async def sending(cluster: Cluster, *, with_state: bool = False) -> AsyncIterator[Sender]:
     """Connect, create the topics that are missing, and yield a Sender."""
-    sender = Sender(cluster, await ensure_topics(cluster))
+    sender = Sender(cluster, await ensure_topics(cluster, with_state=with_state))
     try:
         yield sender
     finally:

@@ -43,17 +43,21 @@ class _Overtaken(Exception):
     """A topic that was missing a moment ago has been made."""
 
 
-async def ensure_topics(cluster: Cluster) -> dict[str, int]:
-    """Create the topics that are missing, and return every topic's number of partitions."""
+async def ensure_topics(cluster: Cluster, *, with_state: bool = True) -> dict[str, int]:
+    """Create the topics that are missing, and return every topic's number of partitions.
+
+    Only a worker needs its generation's state, and another generation's may have been deleted.
+    """
+    wanted = [name for name in CONFIGS if with_state or name not in ("journal", "snapshots")]
     await check_reachable(cluster)
 
     async def attempt() -> dict[str, int]:
         async with administering(cluster) as admin:
-            while missing := await _missing(admin, cluster):
+            while missing := await _missing(admin, cluster, wanted):
                 with suppress(_Overtaken):
                     await _create(admin, cluster, missing)
                 await asyncio.sleep(0.05)  # the brokers learn of new topics a moment later
-            partitions, replicas, names = {}, {}, {cluster.topic(name): name for name in CONFIGS}
+            partitions, replicas, names = {}, {}, {cluster.topic(name): name for name in wanted}
             for topic in await admin.describe_topics(list(names)):
                 if topic["error_code"]:
                     raise errors.for_code(topic["error_code"])(topic["topic"])
@@ -71,9 +75,9 @@ async def ensure_topics(cluster: Cluster) -> dict[str, int]:
         ) from None
 
 
-async def _missing(admin: AIOKafkaAdminClient, cluster: Cluster) -> list[str]:
+async def _missing(admin: AIOKafkaAdminClient, cluster: Cluster, names: list[str]) -> list[str]:
     existing = await admin.list_topics()
-    return [name for name in CONFIGS if cluster.topic(name) not in existing]
+    return [name for name in names if cluster.topic(name) not in existing]
 
 
 async def _create(admin: AIOKafkaAdminClient, cluster: Cluster, names: list[str]) -> None:
@@ -158,8 +162,8 @@ def _warn(text: str) -> None:
 
 
 async def _check_internal(admin: AIOKafkaAdminClient, cluster: Cluster, partitions: dict[str, int]) -> None:
-    for name, needed in _INTERNAL.items():
-        topic = cluster.topic(name)
+    for name in sorted(_INTERNAL.keys() & partitions):
+        topic, needed = cluster.topic(name), _INTERNAL[name]
         if partitions[name] != 1:
             raise BrokerError(f"{topic} has {partitions[name]} partitions: make it again with one")
         for key, value in (await _settings(admin, ConfigResource(ConfigResourceType.TOPIC, topic))).items():

@@ -72,7 +72,7 @@ async def run_worker(engine: EngineSettings, cluster: Cluster, settings: WorkerS
         number = Rollout.read(control).choose(models.id, settings.replaces, is_packaged=engine.model is None)
     cluster = replace(cluster, generation=number)
     async with (
-        sending(cluster) as sender,
+        sending(cluster, with_state=True) as sender,
         controlling(cluster, sender) as control,
         administering(cluster) as admin,
     ):
@@ -118,7 +118,13 @@ class Worker:
     async def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._end, None)
-        for work in (self._run_faust(), self._follow_control(), self._join(), self._watch_lag()):
+        for work in (
+            self._run_faust(),
+            self._follow_control(),
+            self._join(),
+            self._watch_lag(),
+            self._identities.watch(),
+        ):
             self._start(work)
         await self._ended
         log.info("draining")

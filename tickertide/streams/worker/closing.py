@@ -46,8 +46,9 @@ class Closing:
         if stalled and self._stalled_at == ledger.marked and sent > ledger.marked:
             await control.publish([sent])
         self._stalled_at = ledger.marked if stalled else None
-        if stalled != bool(control.get(STALLED, suffix)):
-            await control.put(STALLED, stalled, suffix)
+        newest = to_date(max([sent, *ledger.marks()])) if stalled else None
+        if newest != control.get(STALLED, suffix):
+            await control.put(STALLED, newest, suffix)
 
     async def _mark_live_days(self, folding: Folding) -> None:
         """A `publish` that has not finished, even one that was cut off, keeps the days open: they are its to close."""

@@ -13,6 +13,8 @@ from tickertide.records import SOURCES
 from tickertide.settings import Cluster
 from tickertide.streams.kafka.connection import patiently
 from tickertide.streams.kafka.control import Control
+from tickertide.streams.kafka.identity import identify
+from tickertide.streams.kafka.retained import held_records
 from tickertide.streams.kafka.sender import Sender
 from tickertide.streams.worker.metrics import Metrics
 from tickertide.streams.worker.rollout import Rollout, Term
@@ -75,6 +77,17 @@ class Context:
 
     async def extent(self, source: str, partition: int) -> tuple[int, int]:
         return await self.control.extent(TopicPartition(self.cluster.topic(source), partition))
+
+    async def first_arrival(self, source: str, partition: int) -> int | None:
+        """When the oldest record that the partition holds reached Kafka."""
+        first, _ = await self.extent(source, partition)
+        place = TopicPartition(self.cluster.topic(source), partition)
+        held = held_records(self.cluster, place, slice(first, first + 2))  # one may be a transaction marker
+        return next(iter([one.timestamp * 1000 async for records in held for one in records]), None)
+
+    async def input_ids(self) -> list[str]:
+        found = await identify(self.admin, map(self.cluster.topic, SOURCES))
+        return [topic.id if (topic := found.get(self.cluster.topic(source))) else "" for source in SOURCES]
 
     def origin(self, source: str, partition: int, offset: int) -> str:
         return f"{self.cluster.topic(source)}[{partition}]@{offset}"

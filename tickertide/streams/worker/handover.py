@@ -80,6 +80,7 @@ class Handover:
         await context.control.catch_up()
         if awaited != context.rollout().awaited(self._number):  # its last words have only now been read
             return await self._take_over()
+        log.info("the old model's workers have gone, so these take over the days that they left")
         await self._begin(awaited[1])
         return True
 

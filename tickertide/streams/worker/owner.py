@@ -10,19 +10,18 @@ from typing import TypeVar
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord
 
-from tickertide.errors import BrokerError, StateError
+from tickertide.errors import BrokerError
 from tickertide.operators.trading_days import SECOND, to_date
-from tickertide.records import SOURCES
 from tickertide.streams.kafka.connection import OUT_OF_RANGE, fetch_fresh, patiently, reading
 from tickertide.streams.kafka.control import CLOSED, OWNER
 from tickertide.streams.worker.closing import Closing
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.folding import Folding
 from tickertide.streams.worker.handover import Handover
-from tickertide.streams.worker.inheritance import first_snapshot
 from tickertide.streams.worker.losses import count_losses
+from tickertide.streams.worker.recovery import recover
 from tickertide.streams.worker.saving import Saving
-from tickertide.streams.worker.snapshots import SNAPSHOT, Snapshot, Snapshots
+from tickertide.streams.worker.snapshots import Snapshots
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -50,7 +49,7 @@ class Owner:
         try:
             await self._handover.register()
             while not self.stopping:
-                folding = Folding(self._context, await self._recover())
+                folding = Folding(self._context, await recover(self._context, self._snapshots))
                 encode = partial(self._in_thread, folding.encoded)
                 saving = Saving(self._snapshots, self._context.metrics, folding.offset, encode)
                 try:
@@ -68,16 +67,6 @@ class Owner:
         finally:
             self._context.metrics.market = None
             self._thread.shutdown(wait=False)
-
-    async def _recover(self) -> Snapshot:
-        if await self._snapshots.outrun_the_journal():
-            raise self._context.lost_journal()
-        if not (snapshot := await self._snapshots.load()):
-            snapshot = await first_snapshot(self._context)
-            if self._context.cluster.generation:  # so that every later owner starts from the same
-                await self._snapshots.save(0, SNAPSHOT.encode(snapshot))
-        await self._check_inputs(snapshot)
-        return snapshot
 
     async def _follow(self, consumer: AIOKafkaConsumer, folding: Folding, saving: Saving) -> None:
         journal, control = self._snapshots.journal, self._context.control
@@ -137,18 +126,6 @@ class Owner:
             await control.put(CLOSED, to_date(closed), suffix)
         if control.get(OWNER, suffix) != self._url and control.age(OWNER, suffix) > _SLOW_SECONDS:
             await control.put(OWNER, self._url, suffix)
-
-    async def _check_inputs(self, snapshot: Snapshot) -> None:
-        """Where a topic's identity is not known, only its length can show that it was made again."""
-        ledger = snapshot.market.ledger
-        for source, known, lanes in zip(SOURCES, ledger.topics, ledger.lanes, strict=True):
-            topic, partitions = self._context.cluster.topic(source), self._context.sender.partitions[source]
-            for number, lane in enumerate(() if known else lanes):
-                if number >= partitions or lane.next > (await self._context.extent(source, number))[1]:
-                    raise StateError(
-                        f"the snapshot has read {topic}[{number}] to offset {lane.next}, further than it now goes, "
-                        "so the topic was made again: start a new stream with another --prefix"
-                    )
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         async with self._context.market_turn:

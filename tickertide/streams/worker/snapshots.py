@@ -70,6 +70,10 @@ class Snapshots:
             await self._control.put(MANIFEST, None, name)
         return snapshot
 
+    def age(self) -> float:
+        """Seconds since the newest was saved."""
+        return min((self._control.age(MANIFEST, name) for name, _ in self._listed()), default=0)
+
     async def outrun_the_journal(self) -> bool:
         """Then it was made again, since nothing else shortens it."""
         await self._control.catch_up()
