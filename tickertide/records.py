@@ -84,10 +84,13 @@ class Numeral(Struct, gc=False):
 
 
 class Mention(Struct, gc=False):
+    """`relevance` is the chance that the text is about this stock."""
+
     symbol: str
     sentiment: Sentiment
     probabilities: Probabilities
     numerals: list[Numeral]
+    relevance: float = 1.0
 
 
 class Annotation(Struct, kw_only=True, gc=False):

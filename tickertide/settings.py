@@ -17,6 +17,8 @@ class EngineSettings:
     device: str = "auto"
     threads: int = 1  # of the math libraries
     processes: int = 1  # that check and annotate records in a replay
+    company_list: bool = True  # the packaged names and tickers of today's US-listed companies
+    names_in_tweets: bool = False  # and listings and bare tickers, as in news
 
 
 @dataclass(frozen=True)

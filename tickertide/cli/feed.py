@@ -6,7 +6,15 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from tickertide.cli.options import ClusterOptions, Names, Symbols, watchlist_of
+from tickertide.cli.options import (
+    ClusterOptions,
+    CompanyList,
+    Names,
+    NamesInTweets,
+    Symbols,
+    names_of,
+    watchlist_of,
+)
 from tickertide.cli.progress import showing_progress
 from tickertide.errors import InputError
 from tickertide.streams.feeds.destination import Destination
@@ -86,6 +94,8 @@ def bluesky(
     to: DestinationOptions,
     cluster: ClusterOptions,
     symbols: Symbols = None,
+    names_in_tweets: NamesInTweets = False,
+    names: Names = None,
     bluesky_url: Annotated[
         str, _url("A Jetstream endpoint, of either version.")
     ] = "wss://jetstream2.us-east.bsky.network/subscribe",
@@ -94,11 +104,13 @@ def bluesky(
 
     Example: tickertide feed bluesky
     """
+    from tickertide.operators.annotate.mentions import MentionFinder
     from tickertide.streams.feeds.bluesky import Bluesky
     from tickertide.streams.feeds.running import checked_url, run_feed
 
     url, watchlist = checked_url("--bluesky-url", bluesky_url, "wss"), watchlist_of(symbols)
-    run_feed("bluesky", to, cluster, lambda link: Bluesky(link, url, watchlist).run())
+    finder = MentionFinder(names_of(names), watchlist, names_in_tweets=names_in_tweets)
+    run_feed("bluesky", to, cluster, lambda link: Bluesky(link, url, watchlist, finder).run())
 
 
 def x(
@@ -136,16 +148,16 @@ def rss(
     cluster: ClusterOptions,
     symbols: Symbols = None,
     names: Names = None,
+    company_list: CompanyList = True,
     every: Annotated[int, Option(min=1, metavar="SECONDS", help="The time between polls.")] = 60,
 ) -> None:
     """News from RSS and Atom feeds.
 
-    Example: tickertide feed rss --url https://news.example.com/markets.xml --names companies.csv
+    Example: tickertide feed rss --url https://news.example.com/markets.xml
     """
     from tickertide.streams.feeds.rss import Rss
     from tickertide.streams.feeds.running import checked_url, run_feed
-    from tickertide.streams.files.names import read_names
 
     urls, watchlist = [checked_url("--url", one, "https") for one in url], watchlist_of(symbols)
-    aliases = read_names(names) if names else {}
-    run_feed("rss", to, cluster, lambda link: Rss(link, urls, every, watchlist, aliases).run())
+    aliases = names_of(names)
+    run_feed("rss", to, cluster, lambda link: Rss(link, urls, every, watchlist, aliases, company_list).run())

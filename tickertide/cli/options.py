@@ -27,7 +27,17 @@ Symbols = Annotated[
     str | None,
     Option(metavar="A,B|FILE", help="The watchlist, or a file that lists it.", show_default="all"),
 ]
-Names = Annotated[Path | None, Option(metavar="FILE", help="Company names and aliases, by symbol.")]
+Names = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Company names and aliases, by symbol. They win over the packaged list."),
+]
+CompanyList = Annotated[
+    bool,
+    Option(
+        help="Know today's US-listed companies. Turn it off for history in which tickers meant other firms."
+    ),
+]
+NamesInTweets = Annotated[bool, Option(help="Find names and bare tickers in tweets too, not only cashtags.")]
 
 
 def watchlist_of(symbols: str | None) -> frozenset[str] | None:
@@ -36,21 +46,33 @@ def watchlist_of(symbols: str | None) -> frozenset[str] | None:
     return None if symbols is None else read_watchlist(symbols)
 
 
+def names_of(path: Path | None) -> dict[str, list[str]]:
+    from tickertide.streams.files.names import read_names
+
+    return read_names(path) if path else {}
+
+
 def _engine(
     model: Model = None,
     symbols: Symbols = None,
     names: Names = None,
+    company_list: CompanyList = True,
+    names_in_tweets: NamesInTweets = False,
     device: Device = "auto",
     threads: Annotated[
         int | None, Option(min=1, help="CPU cores to use.", show_default="up to 8 for replay, else 1")
     ] = None,
 ) -> EngineSettings:
-    from tickertide.streams.files.names import read_names
-
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-    companies = read_names(names) if names else {}
     return EngineSettings(
-        model, watchlist_of(symbols), companies, device, threads or 1, threads or min(cores, 8)
+        model,
+        watchlist_of(symbols),
+        names_of(names),
+        device,
+        threads or 1,
+        threads or min(cores, 8),
+        company_list,
+        names_in_tweets,
     )
 
 

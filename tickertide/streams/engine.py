@@ -46,7 +46,8 @@ def warm_up(models: Models) -> None:
             "text": "$A to 48, stop 39.5: very strong, a great buy",
         }
         bar = {"symbol": "A", "time": day, "open": 45, "high": 45, "low": 45, "close": 45}
-        return [("tweets", _encoded(tweet)), ("bars", _encoded(bar))]
+        news = {"id": tweet["id"], "time": tweet["time"], "headline": "Agilent rises"}
+        return [("tweets", _encoded(tweet)), ("news", _encoded(news)), ("bars", _encoded(bar))]
 
     # numba compiles for one row and for more
     for some in ([one for day in days[:-1] for one in records(day)], marks(days[-2]), records(days[-1])):
@@ -94,14 +95,25 @@ class Engine:
         symbols: Iterable[str] | None = None,
         names: Mapping[str, Sequence[str]] | None = None,
         device: str = "auto",
+        *,
+        company_list: bool = True,
+        names_in_tweets: bool = False,
     ) -> None:
-        models = load_models(EngineSettings(Path(model) if model else None, device=device))
         listed = symbols.split(",") if isinstance(symbols, str) else symbols
         watchlist = None if listed is None else frozenset(map(canonical_symbol, listed))
         companies = {
             canonical_symbol(one): [it] if isinstance(it, str) else it for one, it in (names or {}).items()
         }
-        self._annotator = Annotator(models, watchlist, companies, ONE_PARTITION_EACH)
+        settings = EngineSettings(
+            Path(model) if model else None,
+            watchlist,
+            companies,
+            device,
+            company_list=company_list,
+            names_in_tweets=names_in_tweets,
+        )
+        models = load_models(settings)
+        self._annotator = Annotator.of(models, settings, ONE_PARTITION_EACH)
         self._market = Market(models)
         self._numbering = Numbering()
         self._editions = 0

@@ -38,7 +38,7 @@ def tag_lines(
     file: io.BufferedIOBase, name: str, source: Source, settings: EngineSettings
 ) -> Iterator[tuple[list[Annotation], list[Reject]]]:
     """Yields as soon as input is there, so that it answers line by line on a pipe."""
-    finder = MentionFinder(settings.names)
+    finder = MentionFinder.of(settings)
     tagging = Tagging(open_model(settings.model), choose_device(settings.device))
     limit_threads(settings.threads)
     number = 0

@@ -18,7 +18,8 @@ NAMES = {
     "TWIN.A": ["Twin Peaks plc"],
     "TWIN.B": ["Twin Peaks Ltd"],
 }
-FINDER = MentionFinder(NAMES)
+FINDER = MentionFinder(NAMES, company_list=False)
+LISTED = MentionFinder(NAMES)
 
 
 def spelled(text, spans):
@@ -39,6 +40,17 @@ def spelled(text, spans):
         ("$ACME… what a day", ["ACME"]),
         ("https://example.com/?q=$ACME https://example.com/$GLBX $F", ["F"]),
         ("", []),
+        ("$NASDAQ:ACME, $nyse:brk.b and $TSX:T", ["ACME", "BRK.B", "T.TO"]),
+        ("$T:CA $BP:LN $ACME:NASDAQ $ACME:US $ACME:up", ["T.CA", "BP.LN", "ACME", "ACME", "ACME"]),
+        ("$BTC-USD $eth-usdt $EUR/USD $ACME-USA", ["BTC.USD", "ETH.USDT", "EUR.USD", "ACME"]),
+        ("$BAC-PL $BAC.PL $BAC.PR.L $bac-pl", ["BAC.PL", "BAC.PL", "BAC.PR.L", "BAC.PL"]),
+        ("$ACME-U $ACME-WT $ACME.WS $ACME-RT", ["ACME.U", "ACME.WT", "ACME.WS", "ACME.RT"]),
+        ("$ACME-PT raised, $ACME-U.S. sales, $ACME-UP, $KO/PG", ["ACME", "ACME", "ACME", "KO"]),
+        ("$ACME-a great buy, $acme.a gem, $BRK-a is dear, $ACME-A", ["ACME", "ACME", "BRK.A", "ACME.A"]),
+        (
+            "$\u200bACME $AC\u00adME $ACME\u200bis up\u00a0$F \uff04GLBX",
+            ["ACME", "ACME", "ACME", "F", "GLBX"],
+        ),
     ],
 )
 def test_cashtags(text, symbols):
@@ -59,12 +71,34 @@ def test_cashtags(text, symbols):
         ("Acme lifts outlook", [], []),
         ("Acme lifts outlook", ["ACME"], [("Acme", "ACME")]),
         ("Outlook lifted at $F", ["NEW", "F", "NEW"], [("$F", "F"), ("", "NEW")]),
-        ("Twin Peaks falls", [], [("Twin Peaks", "TWIN.A"), ("", "TWIN.B")]),
+        ("Twin Peaks falls", [], [("Twin Peaks", "TWIN.A")]),
         ("Twin Peaks falls", ["TWIN.B"], [("Twin Peaks", "TWIN.B")]),
     ],
 )
-def test_news_mentions(text, symbols, expected):
-    assert spelled(text, FINDER.in_news(text, symbols)) == expected
+@pytest.mark.parametrize("finder", [FINDER, LISTED], ids=["alone", "over the list"])
+def test_news_mentions(finder, text, symbols, expected):
+    assert spelled(text, finder.in_news(text, symbols)) == expected
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "NYSE:\u00a0ACME",
+        "NYSE :  ACME",
+        "NYSE:\u200b\u202fACME",
+        "NYSE:&nbsp;ACME",
+        "NYSE: [ACME](#q)",
+        "NASDAQ: $ACME",
+        'NYSE:<a href="https://example.com/q">ACME</a>',
+        "NYSE/TSX: ACME",
+        "TSX and NYSE American: ACME",
+        "TSX: AMD; Nasdaq GS: ACME",
+        " ARCA:ACME ",
+        "OTC Pink: ACME",
+    ],
+)
+def test_a_listing_survives_spaces_markup_and_other_exchanges(listing):
+    assert [span.symbol for span in LISTED.in_news(f"The firm ({listing}) rises", ())] == ["ACME"]
 
 
 def test_a_known_stocks_name_is_found_in_any_case_but_not_in_handles_or_cashtags():
@@ -73,13 +107,12 @@ def test_a_known_stocks_name_is_found_in_any_case_but_not_in_handles_or_cashtags
     assert FINDER.name_spans(text, "UNLISTED") == []
 
 
-@given(
-    st.lists(st.sampled_from(["$", "ACME", "Acme", " Widget", ".", "-", "a", " ", "NYSE:", "…", "_"])).map(
-        "".join
-    )
-)
+PIECES = ["$", "ACME", "Acme", " Widget", "Pfizer", "AMD", "&", "amp;", "NYSE:", *".-a …_()\n\u200b🚀"]
+
+
+@given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_spans_are_in_order_apart_and_canonical(text):
-    spans = [span for span in FINDER.in_news(text, ["ACME"]) if span.end]
+    spans = [span for span in LISTED.in_news(text, ["ACME"]) if span.end]
     assert all(left.end <= right.start for left, right in pairwise(spans))
     assert all(span.symbol == canonical_symbol(span.symbol) for span in spans)
 

@@ -3,6 +3,7 @@ from aiohttp import web
 
 from tests.streams.feeds.vendors import CLOSE, Jetstream, skeet
 from tickertide.errors import InputError, StateError
+from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.streams.feeds.bluesky import Bluesky
 from tickertide.streams.feeds.link import FeedError
 
@@ -10,8 +11,8 @@ TIME = 1741100402_123456
 V2 = "/xrpc/network.bsky.jetstream.subscribeEvents"
 
 
-def feed(server, path="/subscribe", watchlist=None):
-    return lambda link: Bluesky(link, server.ws + path, watchlist)
+def feed(server, path="/subscribe", watchlist=None, **options):
+    return lambda link: Bluesky(link, server.ws + path, watchlist, **options)
 
 
 async def test_only_new_english_posts_on_the_watchlist_are_kept_with_jetstreams_time(bench):
@@ -47,6 +48,14 @@ async def test_it_resumes_just_before_its_cursor_after_a_drop_and_after_a_restar
     cursors = [query.get("cursor") for query in server.asked["/subscribe"]]
     assert cursors == [None, str(TIME - 5_000_000), str(TIME + 1 - 5_000_000)]
     assert [post["id"][-1] for post in bench.records("tweets")] == ["0", "1", "2"]
+
+
+async def test_posts_with_only_a_name_are_kept_when_names_count_in_tweets(bench):
+    script = [skeet("a", "nice weather", TIME), skeet("b", "bought Nvidia today", TIME + 1)]
+    finder = MentionFinder(names_in_tweets=True)
+    async with Jetstream(script).serving() as server:
+        await bench.run(feed(server, finder=finder), until=lambda: bench.records("tweets"))
+    assert [post["text"] for post in bench.records("tweets")] == ["bought Nvidia today"]
 
 
 async def test_version_two_is_understood(bench, caplog):

@@ -51,6 +51,16 @@ async def test_symbols_come_from_company_names_and_categories(bench):
     ]
 
 
+async def test_the_packaged_list_names_stocks_and_items_without_one_are_counted(bench, caplog):
+    caplog.set_level("INFO")
+    titles = ["Pfizer cuts guidance", "Rain is forecast", "Rates stay as they are"]
+    async with Wire(rss(*(f"<title>{title}</title>" for title in titles))).serving() as server:
+        await bench.run(feed(server), until=lambda: server.unchanged)
+    assert [item.get("symbols") for item in bench.records("news")] == [None, None, ["PFE"]]
+    assert bench.metric("items_without_stock_total") == 2
+    assert "2 of 3 new items named no stock" in caplog.text
+
+
 async def test_bad_answers_are_waited_out(bench, caplog):
     async with Wire(rss(PLANT)).serving() as server:
         server.answers["/"] = [

@@ -9,7 +9,8 @@ import numpy as np
 from tickertide import limits
 from tickertide.errors import RecordError
 from tickertide.models.spans import Span
-from tickertide.operators.annotate.mentions import MentionFinder
+from tickertide.operators.annotate.cashtags import cashtags
+from tickertide.operators.annotate.mentions import MentionFinder, Mentions
 from tickertide.operators.annotate.tagging import Tagging
 from tickertide.operators.decoding import Post
 from tickertide.operators.trading_days import to_datetime
@@ -25,11 +26,9 @@ class Annotated(NamedTuple):
 
 
 def annotate(posts: Sequence[Post], finder: MentionFinder, tagging: Tagging) -> Annotated:
-    spans = [
-        finder.in_news(post.text, post.symbols) if post.source == "news" else finder.in_tweet(post.text)
-        for post in posts
-    ]
     texts = [post.text for post in posts]
+    by_name = _found_by_name(posts, finder)
+    spans = [by_name[index].spans if index in by_name else cashtags(text) for index, text in enumerate(texts)]
     refused = {}
     for index, found in enumerate(spans):
         if len(found) > limits.SYMBOLS_A_POST and (error := _too_many(found)):
@@ -41,6 +40,9 @@ def annotate(posts: Sequence[Post], finder: MentionFinder, tagging: Tagging) -> 
         if isinstance(tags, RecordError):
             annotations.append(tags)
             continue
+        if index in by_name:
+            for mention in tags.mentions:
+                mention.relevance = by_name[index].relevance.get(mention.symbol, 1.0)
         annotation = Annotation(
             id=post.id,
             source=post.source,
@@ -51,6 +53,16 @@ def annotate(posts: Sequence[Post], finder: MentionFinder, tagging: Tagging) -> 
         )
         annotations.append(annotation if len(tags.mentions) < 4 else _if_it_fits(annotation))
     return Annotated(annotations, spans, vectors)
+
+
+def _found_by_name(posts: Sequence[Post], finder: MentionFinder) -> dict[int, Mentions]:
+    """The mentions of the posts in which more than cashtags count, by index."""
+    wanted = {at: post for at, post in enumerate(posts) if finder.names_in_tweets or post.source == "news"}
+    if not wanted:
+        return {}
+    texts = [post.text for post in wanted.values()]
+    symbols = [post.symbols if post.source == "news" else None for post in wanted.values()]
+    return dict(zip(wanted, finder.in_texts(texts, symbols), strict=True))
 
 
 def _too_many(spans: list[Span]) -> RecordError | None:

@@ -12,7 +12,7 @@ from tickertide.errors import RecordError
 from tickertide.models.spans import Span
 from tickertide.operators.annotate.annotation import annotate
 from tickertide.operators.annotate.fingerprints import fingerprints
-from tickertide.operators.annotate.mentions import MentionFinder
+from tickertide.operators.annotate.mentions import RELEVANT, MentionFinder
 from tickertide.operators.annotate.named_levels import NO_LEVELS, named_levels
 from tickertide.operators.annotate.slicing import light_runs
 from tickertide.operators.batch import CANDIDATE, MENTION, ROW, Batch, Refusal, RowKind
@@ -22,6 +22,7 @@ from tickertide.operators.market.opinions.quality import QUOTED_CHARACTERS, qual
 from tickertide.operators.timing import Timer
 from tickertide.operators.trading_days import LIVE_AFTER_CLOSE, calendar, to_day
 from tickertide.records import SOURCES, Annotation, Mention, Source
+from tickertide.settings import EngineSettings
 
 _Copies = dict[tuple[Post, int], list[int]]  # the rows of each post in each partition
 _SOURCE_NUMBERS = {source: number for number, source in enumerate(SOURCES)}
@@ -49,7 +50,8 @@ class _Named(Struct, gc=False):
 
     post: int
     mention: Mention
-    breadth: int
+    breadth: float  # the post's total relevance, and at least 1
+    subjects: int  # how many stocks the post is about
 
 
 class Annotator:
@@ -60,12 +62,26 @@ class Annotator:
         names: Mapping[str, Sequence[str]],
         partitions: tuple[int, int, int],
         timer: Timer = nullcontext,
+        *,
+        company_list: bool = True,
+        names_in_tweets: bool = False,
     ) -> None:
         self._models = models
         self._watchlist = watchlist
-        self._finder = MentionFinder(names)
+        self._finder = MentionFinder(names, watchlist, company_list, names_in_tweets)
         self._partitions = partitions
         self._timer = timer
+
+    @classmethod
+    def of(
+        cls,
+        models: Models,
+        settings: EngineSettings,
+        partitions: tuple[int, int, int],
+        timer: Timer = nullcontext,
+    ) -> "Annotator":
+        reach = {"company_list": settings.company_list, "names_in_tweets": settings.names_in_tweets}
+        return cls(models, settings.symbols, settings.names, partitions, timer, **reach)
 
     def in_runs(self, records: list[Incoming]) -> Iterator[Prepared]:
         """Any number of records, so few at a time that memory stays bounded."""
@@ -110,9 +126,15 @@ class Annotator:
                     rejects += [(row, annotation) for row in repeats[index]]
                     continue
                 annotations.append(annotation)
+                breadth, subjects = 0.0, 0
+                for mention in annotation.mentions:
+                    breadth, subjects = (
+                        breadth + mention.relevance,
+                        subjects + (mention.relevance >= RELEVANT),
+                    )
                 for mention in annotation.mentions:
                     if self._watchlist is None or mention.symbol in self._watchlist:
-                        named.append(_Named(index, mention, len(annotation.mentions)))
+                        named.append(_Named(index, mention, max(breadth, 1), subjects))
             mentions, candidates, texts = self._describe(posts, rows[post_rows], post_rows, named, vectors)
         with self._timer("embed"):
             embeddings = self._embed(posts, spans, named)
@@ -181,18 +203,21 @@ class Annotator:
         voices["is_news"] = rows["source"][of] == _SOURCE_NUMBERS["news"]
         voices["is_retweet"] = prints["retweet"]
         voices["keys"] = prints["keys"]
-        voices["share"] = [1 / one.breadth for one in named]
         voices["sentiment"] = [
             one.mention.probabilities.positive - one.mention.probabilities.negative for one in named
         ]
         voices["levels"] = NO_LEVELS
         for index, one in enumerate(named):
-            if one.mention.numerals and (levels := named_levels(one.mention.numerals, posts[one.post].text)):
+            numerals = one.mention.relevance >= RELEVANT and one.mention.numerals
+            if numerals and (levels := named_levels(numerals, posts[one.post].text)):
                 voices["levels"][index] = levels
 
+        # As an opinion, a post is shared evenly among the stocks that it is about, and says nothing of the rest.
+        voices["share"] = [1 / one.subjects if one.mention.relevance >= RELEVANT else 0 for one in named]
         chosen, quality = qualities(
             voices, prints["words"], [one.mention for one in named], [posts[one.post].text for one in named]
         )
+        voices["share"] = [one.mention.relevance / one.breadth for one in named]
         candidates = np.zeros(len(chosen), CANDIDATE)
         candidates["mention"], candidates["quality"] = chosen, quality
         candidates["sketch"], candidates["vector"] = prints["sketch"][chosen], vectors[of[chosen]]

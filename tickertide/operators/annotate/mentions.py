@@ -1,85 +1,208 @@
-"""Finds the stocks that a text names: cashtags in any post, and listings and company names in news."""
+"""Finds the stocks that posts name, and how far each post is about each of them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
+from tickertide import limits
 from tickertide.models.spans import Span
+from tickertide.operators.annotate.cashtags import cashtags, link_test, listings
+from tickertide.operators.annotate.companies import NAMED, TAGGED
 from tickertide.operators.annotate.company_names import CompanyNames
+from tickertide.settings import EngineSettings
 
-# A share class, a future, a coin or an exchange. `$T.TO` is Telus, so it must not count for AT&T.
-_EXCHANGES = "TO|CA|CN|NE|DE|PA|AS|MI|MC|SW|ST|OL|CO|HE|HK|AX|NZ|IN|NS|BO|SA|MX|KS|TW|SS|SZ|PK|OB|UN|WS"
-_SUFFIX = rf"(?:[._][ABCFKLUVWXabcfklvx]|[-/][ABab]|\.(?:{_EXCHANGES}|(?<=[a-z]\.)(?:to|de|pa|hk|ax|ns)))"
-_END = r"(?![0-9A-Za-z_\u00c0-\u024f])"
-_CASHTAG = re.compile(rf"\$([A-Za-z]{{1,6}}(?:{_SUFFIX}(?!-[a-z]))?){_END}")
-_CUT_SHORT = re.compile(r"(?:\.[A-Za-z]{0,2})?…\s*(?:$|https?:)")
-_LISTING = re.compile(
-    r"\b(?:NYSE(?: ?(?:American|Arca|ARCA|MKT))?|NASDAQ(?:GS|GM|CM)?|Nasdaq(?:GS|GM|CM)?|AMEX|CBOE|BATS"
-    rf"|OTC(?:QX|QB|BB|MKTS)?) ?: ?([A-Z]{{1,6}}(?:[./-][A-C])?){_END}(?![&'\u2019]| [A-Z]{{2}})"
-)
-_LINK = re.compile(r"(?:https?://|www\.)\S+")
-_DOTTED = str.maketrans("-/_", "...")
+if TYPE_CHECKING:
+    from tickertide.operators.annotate.companies.directory import Directory
+
+RELEVANT = 0.5  # from here on, a post is about the stock
+
+_UNNAMED_TAG, _SOLE_UNNAMED_TAG = 0.1, 0.4  # a sole tag often stands for a product or a person in the text
+_ONLY_IN_SUMMARY = 0.4  # at most, under a headline about another stock
+_CAPITALS = re.compile(r"(?<![\w$.])[A-Z0-9]{2,10}+(?:\.[A-Z]{1,2}\b)?(?![\w&])")
+_NAME_START = re.compile(r"\b(?:[A-Z0-9]|[a-z](?=[A-Z]))")
+
+
+class Mentions(Struct, gc=False):
+    """Every occurrence in order, then an empty span for each of `symbols` that the text does not spell.
+
+    A symbol that `relevance` leaves out has 1.
+    """
+
+    spans: list[Span]
+    relevance: dict[str, float]
 
 
 class MentionFinder:
-    """`names` maps a symbol to its company's names and aliases."""
+    """`names` maps a symbol to its company's names, and wins over the packaged `company_list`."""
 
-    def __init__(self, names: Mapping[str, Sequence[str]] | None = None) -> None:
-        self._names = CompanyNames(names or {})
+    def __init__(
+        self,
+        names: Mapping[str, Sequence[str]] | None = None,
+        watchlist: Collection[str] | None = None,
+        company_list: bool = True,
+        names_in_tweets: bool = False,
+    ) -> None:
+        self._names, self._watchlist, self._company_list = names or {}, watchlist or (), company_list
+        self.names_in_tweets = names_in_tweets
         self.knows_names = bool(names)
+        self.name_spans = CompanyNames(self._names).of
+
+    @classmethod
+    def of(cls, settings: EngineSettings) -> "MentionFinder":
+        return cls(settings.names, settings.symbols, settings.company_list, settings.names_in_tweets)
+
+    @cached_property
+    def directory(self) -> "Directory":
+        """Loaded for the first text that needs it: cashtags alone need neither the list nor numba."""
+        from tickertide.operators.annotate.companies.directory import Directory, packaged_weights, table_of
+
+        return Directory(table_of(self._names, self._company_list), packaged_weights(), self._watchlist)
 
     def in_tweet(self, text: str) -> list[Span]:
-        """Every cashtag, in order and without overlap.
-
-        >>> [span.symbol for span in MentionFinder().in_tweet("$brk-a at $100, A$AP, and $AAP…")]
-        ['BRK.A']
-        """
-        spans: list[Span] = []
-        previous_end = 0
-        for match in _CASHTAG.finditer(text):
-            start, end = match.span()
-            if start != previous_end and text[start - 1] != " " and _inside_word(text, start):
-                continue
-            symbol = match[1].upper()
-            spans.append(Span(start, end, symbol if symbol.isalpha() else symbol.translate(_DOTTED)))
-            previous_end = end
-        if spans and "…" in text and _CUT_SHORT.match(text, previous_end):
-            spans.pop()
-        return spans
+        return self.in_texts([text], [None])[0].spans if self.names_in_tweets else cashtags(text)
 
     def in_news(self, text: str, symbols: Sequence[str]) -> list[Span]:
-        """Every occurrence in order, then an empty span for each stock that has no characters of its own.
+        return self.in_texts([text], [symbols])[0].spans
 
-        Those are the `symbols` that the text does not spell, and a second listing under the same name.
-        """
-        spans = self.in_tweet(text)
-        if ":" in text:
-            spans += [Span(*match.span(1), match[1].translate(_DOTTED)) for match in _LISTING.finditer(text)]
-        known = dict.fromkeys([*symbols, *(span.symbol for span in spans)])
-        spans += _outside_links(text, self._names.in_news(text, known))
-        kept: list[Span] = []
-        for span in sorted(spans, key=lambda span: (span.start, -span.end, span.symbol not in known)):
-            if not kept or span.start >= kept[-1].end:
-                kept.append(span)
-            elif span[:2] == kept[-1][:2] and kept[-1].symbol not in symbols:
-                known[span.symbol] = None
-        found = {span.symbol for span in kept}
-        return kept + [Span(0, 0, symbol) for symbol in known if symbol not in found]
+    def in_texts(self, texts: Sequence[str], symbols: Sequence[Sequence[str] | None]) -> list[Mentions]:
+        """Cashtags, listings, names and bare tickers. `symbols` are each news item's, and None for a tweet."""
+        spelled, known, blanks = self.spelled(texts, symbols)
+        spans, named, chances, bounds = self.directory.names(texts, known, blanks)
+        found = []
+        for text, tags, its, start, end in zip(texts, symbols, spelled, bounds, bounds[1:], strict=False):
+            relevance: dict[str, float] = {}
+            for at in range(start, end):
+                relevance.setdefault(named[at], chances[at])
+            mentions = Mentions(spans[start:end], relevance)
+            if (
+                its
+                or (tags and not all(map(relevance.__contains__, tags)))
+                or end - start > limits.SYMBOLS_A_POST
+            ):
+                self._add_symbols(mentions, text, its, tags or ())
+            if tags is not None and "\n" in text:
+                _lower_the_summarys(mentions, text.index("\n"), its)
+            found.append(mentions)
+        return found
 
-    def name_spans(self, text: str, symbol: str) -> list[Span]:
-        """Where a post that is known to be about `symbol` spells its company's name, in any letter case."""
-        return _outside_links(text, self._names.of(text, symbol))
+    def spelled(
+        self, texts: Sequence[str], symbols: Sequence[Sequence[str] | None]
+    ) -> tuple[list[list[Span]], list[tuple[int, int, int]], list[tuple[int, int, int]]]:
+        """Each text's cashtags and listings, and what the directory is to know of them and to pass over."""
+        company_of, spelled, known, blanks = self.directory.company_of, [], [], []
+        for number, text in enumerate(texts):
+            spans = cashtags(text) if "$" in text or "\uff04" in text else []
+            if spans:
+                blanks += [(number, span.start, span.end) for span in spans]
+            if ":" in text and (listed := listings(text)):
+                blanks += [(number, one.start, one.end) for one in listed]
+                spans = _apart(spans + [one.span for one in listed if one.span])
+            for symbol in symbols[number] or ():
+                if symbol in company_of:
+                    known.append((number, company_of[symbol], TAGGED))
+            for span in spans:
+                if span.symbol in company_of:
+                    known.append((number, company_of[span.symbol], NAMED))
+            spelled.append(spans)
+        return spelled, known, blanks
+
+    def _add_symbols(self, mentions: Mentions, text: str, spelled: list[Span], tags: Sequence[str]) -> None:
+        """Adds a text's cashtags, listings and tags to the names that were found in it."""
+        company_of, relevance, written = (
+            self.directory.company_of,
+            mentions.relevance,
+            dict.fromkeys(one.symbol for one in spelled),
+        )
+        own = dict.fromkeys([*written, *tags])
+        for symbol in own:
+            # A name stands for the class that the text spells, or else for the one that the item is tagged with.
+            usual = self.directory.symbols[company_of[symbol]] if symbol in company_of else symbol
+            if (
+                usual != symbol
+                and usual in relevance
+                and usual not in (written if symbol in written else own)
+            ):
+                relevance[symbol] = relevance.pop(usual)
+                mentions.spans = [
+                    one._replace(symbol=symbol) if one.symbol == usual else one for one in mentions.spans
+                ]
+        names = mentions.spans
+        if unlisted := {symbol for symbol in own if symbol not in company_of and symbol in text}:
+            names = names + _bare_tickers(text, unlisted)
+        if len(names) + len(spelled) + len(tags) > limits.SYMBOLS_A_POST:
+            names = _within_limits(names, own, limits.MENTIONS_A_POST - len(spelled) - len(tags))
+        mentions.spans = spans = _apart(spelled + names)
+        for span in spelled:
+            if text[span.start] in "$\uff04":
+                relevance.pop(span.symbol, None)
+        if tags and (unnamed := set(tags) - {span.symbol for span in spans}):
+            if (
+                len(own) <= limits.SYMBOLS_A_POST and len(spans) <= limits.MENTIONS_A_POST
+            ):  # or it is rejected
+                relevance |= {tag: self._of_unnamed(tag, text, tags, mentions) for tag in unnamed}
+            spans += [Span(0, 0, tag) for tag in own if tag in unnamed]
+
+    def _of_unnamed(self, tag: str, text: str, tags: Sequence[str], mentions: Mentions) -> float:
+        """The relevance of one of an item's `symbols` that was not found in its text."""
+        company_of, relevance = self.directory.company_of, mentions.relevance
+        if tag not in company_of and (not self._company_list or _may_name(text, tag, mentions.spans)):
+            return 1.0
+        has_subject = False
+        for span in mentions.spans:
+            if company_of.get(span.symbol, span.symbol) == company_of.get(tag):
+                return relevance.get(span.symbol, 1.0)
+            has_subject |= relevance.get(span.symbol, 1) >= RELEVANT
+        is_sole = len(tags) == 1 or len({company_of.get(one, one) for one in tags}) == 1
+        return _SOLE_UNNAMED_TAG if is_sole and not has_subject else _UNNAMED_TAG
 
 
-def _inside_word(text: str, start: int) -> bool:
-    before = text[start - 1]
-    if before == "$" or (before.isascii() and before.isalnum()):
-        return True
-    word = text[max(text.rfind(" ", 0, start), text.rfind("\n", 0, start)) + 1 : start]
-    return before in "/=?&#" and _LINK.search(word) is not None
+def _may_name(text: str, symbol: str, taken: list[Span]) -> bool:
+    """Whether a word may be the name of a stock whose name is unknown: most start as their symbol does."""
+    starts = {span.start for span in taken}
+    return any(
+        word[0].upper() == symbol[0] and word.start() not in starts for word in _NAME_START.finditer(text)
+    )
 
 
-def _outside_links(text: str, spans: list[Span]) -> list[Span]:
-    if not spans or "/" not in text:
-        return spans
-    links = [match.span() for match in _LINK.finditer(text)]
-    return [span for span in spans if not any(start <= span.start < end for start, end in links)]
+def _lower_the_summarys(mentions: Mentions, headline_end: int, spelled: list[Span]) -> None:
+    relevance = mentions.relevance
+    leading = {span.symbol for span in mentions.spans if 0 < span.end <= headline_end}
+    if any(relevance.get(symbol, 1) >= RELEVANT for symbol in leading):
+        later = (
+            {span.symbol for span in mentions.spans if span.end} - leading - {span.symbol for span in spelled}
+        )
+        for symbol in later:
+            relevance[symbol] = min(relevance.get(symbol, 1), _ONLY_IN_SUMMARY)
+
+
+def _bare_tickers(text: str, symbols: Collection[str]) -> list[Span]:
+    in_link = link_test(text)
+    return [
+        Span(*match.span(), match[0])
+        for match in _CAPITALS.finditer(text)
+        if match[0] in symbols and not in_link(match.start())
+    ]
+
+
+def _apart(spans: list[Span]) -> list[Span]:
+    """In order. Of two that overlap, the earlier stays."""
+    kept: list[Span] = []
+    for span in sorted(spans):
+        if not kept or span.start >= kept[-1].end:
+            kept.append(span)
+    return kept
+
+
+def _within_limits(names: list[Span], own: Collection[str], room: int) -> list[Span]:
+    """The first names, so that names never take a post past the limits. Repeats are the first to go."""
+    symbols, firsts, repeats = set(own), {}, []
+    for span in names:
+        if span.symbol in firsts:
+            repeats.append(span)
+        elif span.symbol in symbols or len(symbols) < limits.SYMBOLS_A_POST:
+            symbols.add(span.symbol)
+            firsts[span.symbol] = span
+    return [*firsts.values(), *repeats][: max(room, 0)]

@@ -1,7 +1,7 @@
-"""Bluesky's Jetstream: every public post, of which those in English with a cashtag are kept."""
+"""Bluesky's Jetstream: every public post, of which those in English that name a stock are kept."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from msgspec import Struct, json
@@ -52,9 +52,10 @@ class Bluesky:
     link: Link
     url: str
     watchlist: frozenset[str] | None = None
+    finder: MentionFinder = field(default_factory=MentionFinder)
 
     async def run(self) -> None:
-        self._finder, self._decoder = MentionFinder(), json.Decoder(_Event)
+        self._decoder = json.Decoder(_Event)
         with self.link.cursor(_Cursor) as self._cursor:
             try:
                 await self.link.keep_connected("bluesky", self._follow)
@@ -114,7 +115,7 @@ class Bluesky:
             return None
         if record.langs and not any(language.lower().partition("-")[0] == "en" for language in record.langs):
             return None
-        symbols = {span.symbol for span in self._finder.in_tweet(record.text)}
+        symbols = {span.symbol for span in self.finder.in_tweet(record.text)}
         if not (symbols & self.watchlist if self.watchlist else symbols):
             return None
         return Tweet(f"at://{event.did}/{_POSTS}/{commit.rkey}", to_datetime(time), record.text, event.did)

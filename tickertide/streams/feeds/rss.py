@@ -53,9 +53,13 @@ class Rss:
     every: float = 60
     watchlist: frozenset[str] | None = None
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    company_list: bool = True
 
     async def run(self) -> None:
-        self._finder = MentionFinder(self.names)
+        self._finder = MentionFinder(self.names, self.watchlist, self.company_list)
+        self._without_stock = self.link.metrics.counter(
+            "items_without_stock", "New items that named no stock."
+        )
         self._refusals: list[str] = []
         # Messages name a feed by its number and host, because the rest of a URL may hold a key.
         urls = enumerate(dict.fromkeys(self.urls), 1)
@@ -68,7 +72,7 @@ class Rss:
         with link.cursor(_Cursor, f"-{content_id(url)[:16]}") as cursor:
             while True:
                 try:
-                    url = await self._poll(url, cursor)
+                    url = await self._poll(name, url, cursor)
                 except (Refused, *TRANSIENT) as error:
                     if isinstance(error, Refused) and (error.status == 410 or not has_worked):
                         self._refusals.append(f"{name} answers {error}")
@@ -82,7 +86,7 @@ class Rss:
                     link.set_working(name, True)
                     await link.sleep(self.every * random.uniform(1, 1.1))
 
-    async def _poll(self, url: str, cursor: Stored[_Cursor]) -> str:
+    async def _poll(self, name: str, url: str, cursor: Stored[_Cursor]) -> str:
         """Deliver the new items, and return where the feed now lives."""
         state = cursor.state
         async with self.link.http.get(url, headers=state.conditions, max_redirects=5) as response:
@@ -92,7 +96,7 @@ class Rss:
         if response.status == 200:
             content_type = response.headers.get("Content-Type", "")
             items = await asyncio.to_thread(self._items, body, content_type, URL(url).host, set(state.seen))
-            await self.link.outlet.put("news", [(key, json.encode(one)) for key, one in items.items() if one])
+            await self._deliver(name, [one for one in items.values() if one])
             state.seen = [key for key in state.seen if key not in items][-_REMEMBERED_ITEMS:] + list(items)
             sent = {condition: response.headers.get(name) for name, condition in _VALIDATORS.items()}
             state.conditions = {
@@ -102,10 +106,17 @@ class Rss:
         moved = response.history and all(step.status in (301, 308) for step in response.history)
         return str(response.url) if moved and not URL(url).user else url
 
+    async def _deliver(self, name: str, news: list[News]) -> None:
+        kept = [one for one in news if not (self.watchlist and self.watchlist.isdisjoint(one.symbols or ()))]
+        await self.link.outlet.put("news", [(str(one.id), json.encode(one)) for one in kept])
+        if nameless := sum(not one.symbols for one in news):
+            self._without_stock.inc(nameless)
+            log.info("%s: %d of %d new items named no stock", name, nameless, len(news))
+
     def _items(
         self, body: bytes, content_type: str, host: str | None, seen: set[str]
     ) -> dict[str, News | None]:
-        """Every listed item by its id, oldest first; None for one that is known or not wanted."""
+        """Every listed item by its id, oldest first; None for one that is known or unusable."""
         if b"<!ENTITY" in body.replace(b"\0", b""):
             raise Dropped("the feed declares XML entities, which can expand without bound", "server")
         try:
@@ -134,8 +145,6 @@ class Rss:
         listings = [tag["term"] for tag in entry.get("tags", ()) if ":" in (tag.get("term") or "")]
         spans = self._finder.in_news("\n".join((headline, summary, *listings)), ())
         symbols = list(dict.fromkeys(span.symbol for span in spans))
-        if self.watchlist and self.watchlist.isdisjoint(symbols):
-            return None
         if len(summary) > _SUMMARY_CHARACTERS:
             summary = summary[:_SUMMARY_CHARACTERS].rsplit(" ", 1)[0]
         now = self.link.now()
