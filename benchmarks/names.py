@@ -13,6 +13,7 @@ from statistics import median
 from xopen import xopen
 
 from tickertide.operators.annotate.mentions import MentionFinder
+from tickertide.streams.runtime import spare_the_collector
 
 HEADLINES, ROUNDS = 40_000, 7
 # The tagger has numba loaded by then in every command that annotates.
@@ -42,6 +43,7 @@ def main(path: str) -> None:
         rows = list(islice(csv.DictReader(file), HEADLINES))
     texts, finder = [row["title"] for row in rows], MentionFinder()
     finder.in_news("", ())
+    spare_the_collector()  # as replay and the worker do
     tags = [(row["ticker"],) if "ticker" in row else () for row in rows]
     print(
         f"{len(texts):,} headlines, {len(finder.directory.symbols):,} companies; the median of {ROUNDS} rounds"

@@ -60,6 +60,10 @@ OTHER_LEGAL_FORMS = (
     "bhd",
     "berhad",
 )
+SHORT_ENDINGS = {
+    **{"pharmaceuticals": "Pharma", "pharmaceutical": "Pharma", "technologies": "Tech", "technology": "Tech"},
+    **{"financial": "Finl", "biosciences": "Bio", "laboratories": "Labs", "semiconductor": "Semi"},
+}
 JOINING = {"of", "and", "&", "the", "de", "for", "in", "to", "on", "at", "do", "y", "-", "+", "us", "u.s."}
 NAMES_OF_AN_INDUSTRY = 6
 
@@ -161,6 +165,9 @@ def forms_of(company: Company, dictionary: Dictionary, rare: set[str]) -> Iterat
             kind = Kind.PLAIN_PHRASE if is_plain and all(map(is_word, stem.split())) else Kind.LEGAL
             yield text, kind, Form.WHOLE if name == legal[0] else 0
     words = bare.split()
+    if len(words) > 1 and words[-1].lower() in SHORT_ENDINGS:
+        text = " ".join([*words[:-1], SHORT_ENDINGS[words[-1].lower()]])
+        yield text, kind_of(text, company.name, dictionary, rare), Form.CUT
     for count in range(len(words), 0, -1):
         if words[count - 1].lower() in JOINING and count < len(words):
             continue

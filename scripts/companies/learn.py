@@ -9,6 +9,7 @@ Of the first file, only the headlines of 2024 are used, and none that labels/com
 
 import argparse
 import random
+import re
 import string
 from collections import Counter
 from collections.abc import Sequence
@@ -30,6 +31,8 @@ TAUGHT_BY = ("tuning.tsv", "doubtful.tsv", "invented.tsv")
 LAST_DAY = "2024-12-31"
 ROUNDS = 3  # what a text is known to name, and which shorter names are tried, depend on the weights
 WEAK, RESTYLED = 0.03, 0.25  # the weights of a vendor's tag and of a copy in another letter case
+LED_BY_CASHTAG = re.compile(r"\$([A-Z]+)(?: -|:) (.*)")  # a headline, with its publisher's tag
+LEADING = 0.3  # the weight of such a tag: they are exact, and many are on small companies
 SMALLEST = 0.02  # of the weights that are kept
 
 
@@ -95,7 +98,9 @@ def restyled(labelled: list[Labelled]) -> list[Labelled]:
 
 
 def learn(vendor: Path, others: Sequence[Path]) -> np.ndarray:
-    table, texts = packaged_table(), texts_by_hash([vendor, *others])
+    table, texts = packaged_table(), texts_by_hash(others)
+    tweets = list(texts.values())
+    texts |= texts_by_hash([vendor])
     company_of = {symbol: company for company, its in enumerate(table.symbols) for symbol in its.split()}
     labelled = [one for name in TAUGHT_BY for one in read_labels(LABELS / name, texts)]
     apart = {one.text for one in labelled + read_labels(LABELS / "check.tsv", texts)}
@@ -104,6 +109,8 @@ def learn(vendor: Path, others: Sequence[Path]) -> np.ndarray:
         for text, row in csv_rows(vendor)
         if row["time"][:10] <= LAST_DAY and text not in apart
     }
+    from_vendor = len(tagged)
+    tagged |= {led[2]: led[1] for text in tweets if text not in apart and (led := LED_BY_CASHTAG.match(text))}
     tags = np.array([company_of.get(symbol, -1) for symbol in tagged.values()])
     examples = labelled + restyled(labelled)
     named = [{company_of.get(symbol): about for symbol, about in one.named.items()} for one in examples]
@@ -123,7 +130,13 @@ def learn(vendor: Path, others: Sequence[Path]) -> np.ndarray:
         values[:, 0] = surroundings[both[:, AROUND:MEANING]].sum(1)
         is_named = np.array([one is not None for one in about])
         truth = np.concatenate([is_named, is_tagged[usable]])
-        weights = surroundings + fit(meaning, values, truth, np.append(counts, [WEAK] * usable.sum()), 1.0)
+        weights = surroundings + fit(
+            meaning,
+            values,
+            truth,
+            np.append(counts, np.where(weak["text"][usable] < from_vendor, WEAK, LEADING)),
+            1.0,
+        )
 
         _, firsts = np.unique(found[["text", "company"]], return_index=True)  # relevance is a first mention's
         firsts = firsts[is_named[firsts]]

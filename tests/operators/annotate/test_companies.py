@@ -87,6 +87,9 @@ def test_a_tag_that_the_text_does_not_bear_out_is_low():
 
 def test_a_tag_whose_name_is_unknown_is_trusted_where_the_text_may_name_it():
     assert subjects("Amazon drops its bid for iRobot", ["IRBT"]) == {"AMZN", "IRBT"}
+    assert "FB" in subjects("Facebook beats estimates", ["FB"])
+    assert subjects("Apple beats estimates", ["ACME"]) == {"AAPL"}
+    assert relevance("Acme beats estimates", ["ACME"]) == {"ACME": 1}
     assert relevance("Stocks close higher", ["AAPL"], MentionFinder(company_list=False)) == {"AAPL": 1}
 
 

@@ -111,15 +111,15 @@ class MentionFinder:
 
     def _add_symbols(self, mentions: Mentions, text: str, spelled: list[Span], tags: Sequence[str]) -> None:
         """Adds a text's cashtags, listings and tags to the names that were found in it."""
-        company_of, relevance, written = (
-            self.directory.company_of,
-            mentions.relevance,
-            dict.fromkeys(one.symbol for one in spelled),
-        )
-        own = dict.fromkeys([*written, *tags])
+        company_of, relevance = self.directory.company_of, mentions.relevance
+        written = dict.fromkeys([span.symbol for span in spelled])
+        own, unlisted = written | dict.fromkeys(tags), set()
         for symbol in own:
-            # A name stands for the class that the text spells, or else for the one that the item is tagged with.
-            usual = self.directory.symbols[company_of[symbol]] if symbol in company_of else symbol
+            if symbol not in company_of:
+                unlisted.add(symbol)
+                continue
+            # A name stands for the class that the text spells, or else for the one that the item has.
+            usual = self.directory.symbols[company_of[symbol]]
             if (
                 usual != symbol
                 and usual in relevance
@@ -129,21 +129,20 @@ class MentionFinder:
                 mentions.spans = [
                     one._replace(symbol=symbol) if one.symbol == usual else one for one in mentions.spans
                 ]
-        names = mentions.spans
-        if unlisted := {symbol for symbol in own if symbol not in company_of and symbol in text}:
-            names = names + _bare_tickers(text, unlisted)
-        if len(names) + len(spelled) + len(tags) > limits.SYMBOLS_A_POST:
-            names = _within_limits(names, own, limits.MENTIONS_A_POST - len(spelled) - len(tags))
-        mentions.spans = spans = _apart(spelled + names)
+        spans = mentions.spans + _bare_tickers(text, unlisted) if unlisted else mentions.spans
+        if len(spans) + len(spelled) + len(tags) > limits.SYMBOLS_A_POST:
+            spans = _within_limits(spans, own, limits.MENTIONS_A_POST - len(spelled) - len(tags))
+        if spelled or spans is not mentions.spans:
+            mentions.spans = spans = _apart(spelled + spans)
         for span in spelled:
             if text[span.start] in "$\uff04":
                 relevance.pop(span.symbol, None)
-        if tags and (unnamed := set(tags) - {span.symbol for span in spans}):
-            if (
-                len(own) <= limits.SYMBOLS_A_POST and len(spans) <= limits.MENTIONS_A_POST
-            ):  # or it is rejected
-                relevance |= {tag: self._of_unnamed(tag, text, tags, mentions) for tag in unnamed}
-            spans += [Span(0, 0, tag) for tag in own if tag in unnamed]
+        named = {span.symbol for span in spans}
+        unnamed = [tag for tag in own if tag not in named and tag not in written]
+        if len(own) <= limits.SYMBOLS_A_POST and len(spans) <= limits.MENTIONS_A_POST:  # or it is rejected
+            for tag in unnamed:
+                relevance[tag] = self._of_unnamed(tag, text, tags, mentions)
+        spans += [Span(0, 0, tag) for tag in unnamed]
 
     def _of_unnamed(self, tag: str, text: str, tags: Sequence[str], mentions: Mentions) -> float:
         """The relevance of one of an item's `symbols` that was not found in its text."""
@@ -159,11 +158,14 @@ class MentionFinder:
         return _SOLE_UNNAMED_TAG if is_sole and not has_subject else _UNNAMED_TAG
 
 
-def _may_name(text: str, symbol: str, taken: list[Span]) -> bool:
-    """Whether a word may be the name of a stock whose name is unknown: most start as their symbol does."""
-    starts = {span.start for span in taken}
+def _may_name(text: str, symbol: str, found: list[Span]) -> bool:
+    """Whether a word may be the name of a stock whose name is unknown: most start as their symbol does.
+
+    Another company's name must have the second letter too, as "Facebook" does for FB.
+    """
+    others = {span.start for span in found if symbol[1:2] not in text[span.start + 1 : span.end].upper()}
     return any(
-        word[0].upper() == symbol[0] and word.start() not in starts for word in _NAME_START.finditer(text)
+        word[0].upper() == symbol[0] and word.start() not in others for word in _NAME_START.finditer(text)
     )
 
 

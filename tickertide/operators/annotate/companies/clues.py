@@ -108,7 +108,7 @@ def about_clues(
     _note(clues, ABOUT, role)
     _note(clues, ABOUT + 1, role, others)
     _note(clues, ABOUT + 2, quoted, others > 0, cues & Trait.RATING.value)
-    _note(clues, ABOUT + 3, entry.company if quoted else -1)
+    _note(clues, ABOUT + 3, entry.key if quoted else np.uint64(0))
     _note(clues, ABOUT + 4, quoted, previous)
     _note(clues, ABOUT + 5, quoted, following)
     _note(clues, ABOUT + 6, quoted, previous, _key(words[first - 2]))

@@ -85,8 +85,7 @@ def match(
                         words[at + size - 1].end,
                     )
                     one.meant, one.about = _chance(odds), 1
-                    if len(trace):
-                        trace[count] = clues
+                    _record(trace, count, clues, 0)
                     count += 1
                 if odds > 0:
                     stop = at + size
@@ -98,6 +97,13 @@ def match(
         if count > opening:
             _weigh(found, opening, count, words, end, entries, weights, clues, trace)
     return found[:count].copy()
+
+
+@njit
+def _record(trace: np.ndarray, name: int, clues: np.ndarray, start: int) -> None:
+    if name < len(trace):
+        for row in range(start, c.CLUES):  # a slice would take seconds to compile
+            trace[name, row] = clues[row]
 
 
 @njit
@@ -302,6 +308,5 @@ def _weigh(
             for row in range(c.ABOUT, c.CLUES):
                 odds += weights[clues[row]]
             one.about = _chance(odds)
-            if len(trace):
-                trace[place, c.ABOUT :] = clues[c.ABOUT :]
+            _record(trace, place, clues, c.ABOUT)
         line = stop
