@@ -9,8 +9,8 @@ import pytest
 
 import tickertide
 
-CALLEE = "from numba import njit\n@njit(cache=True, inline='always')\ndef inner():\n    return {}\n"
-CALLER = """from numba import njit
+CALLEE = "from tickertide.kernels.cache import njit\n@njit(cache=True, inline='always')\ndef inner():\n    return {}\n"
+CALLER = """from tickertide.kernels.cache import njit
 from tickertide.callee import inner
 @njit(cache=True)
 def outer():
@@ -63,8 +63,8 @@ def test_a_cache_that_anyone_may_write_is_not_read(package, tmp_path, opened):
     assert run(package, **shared) == "1 0"
 
 
-def test_other_code_keeps_numbas_own_cache_even_if_numba_came_first(package):
-    (package.parent / "theirs.py").write_text(CALLEE.format(7))
+def test_other_code_keeps_numbas_own_cache(package):
+    (package.parent / "theirs.py").write_text(CALLEE.format(7).replace("tickertide.kernels.cache", "numba"))
     assert run(package, "import numba, tickertide, theirs; theirs.inner(); " + REPORT) == "1 0"
     assert any(package.parent.glob("__pycache__/theirs.inner-2.py*.nbi"))
     assert {path.name.split(".")[0] for path in package.glob("__pycache__/kernels/*")} == {"caller"}

@@ -20,8 +20,8 @@ from tickertide.streams.replay_files import replay_files
 from tickertide.streams.worker.pacing import AHEAD, Pacing
 
 
-def replay(inputs, out, **options):
-    summary = replay_files(inputs, EngineSettings(), out, lambda *_: None, **options)
+def replay(inputs, out, company_list=True, **options):
+    summary = replay_files(inputs, EngineSettings(company_list=company_list), out, lambda *_: None, **options)
     return summary, read_lines(out / "signals.jsonl")
 
 
@@ -116,7 +116,9 @@ def test_only_a_partition_far_past_an_unclosed_mark_is_held():
 def test_acl18_counts_add_up_and_walmarts_warning_stands_out(real_data, tmp_path):
     acl18 = real_data / "acl18"
     summary, signals = replay(
-        Inputs([acl18 / "tweets.jsonl.gz"], [acl18 / "news.jsonl.gz"], [acl18 / "prices"]), tmp_path
+        Inputs([acl18 / "tweets.jsonl.gz"], [acl18 / "news.jsonl.gz"], [acl18 / "prices"]),
+        tmp_path,
+        company_list=False,
     )
     assert summary.records["tweets"] == {"applied": 96_826, "duplicate": 23_018, "late": 0, "rejected": 0}
     assert (summary.lines["annotations"], summary.lines["rejects"]) == (96_826 + 66_432, 3)

@@ -189,7 +189,7 @@ def train_tagger(
     if is_model(out) and open_model(out).parts & FULL_SIZE:
         raise InputError(f"{out} holds full-size models, which would be lost: choose another --out")
     sets = load_sets(data)
-    finder = MentionFinder(read_names(names) if names else None)
+    finder = MentionFinder(read_names(names) if names else None, company_list=False)
     amounts = Amounts(*(round(scale * usual) for usual in Amounts()))
     usual = TaggerRecipe(encoder).adapting() if adapt else TaggerRecipe(encoder)
     recipe = replace(usual, epochs=epochs or usual.epochs, seed=seed, device=_device(device, threads))

@@ -1,9 +1,9 @@
 """The attention kernels on the CPU: float32 products by BLAS, in blocks that fit the cache, and float64 sums."""
 
 import numpy as np
-from numba import njit
 
 from tickertide.kernels.attention_state import AttentionState, Readout
+from tickertide.kernels.cache import njit
 
 _TWEETS = 512  # the most that are summed in float32
 _SCORES = 1 << 17  # held at once

@@ -1,4 +1,4 @@
-"""numba's disk cache for this package's kernels, through its private API. Other libraries' stay as they are.
+"""numba's disk cache for this package's kernels, through its private API.
 
 numba's own looks for changes in one file only, raises where it cannot write, and unpickles from any folder.
 """
@@ -7,13 +7,14 @@ import hashlib
 import os
 import re
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numba
 from numba.core import caching, config
-from numba.core.dispatcher import Dispatcher
 from numba.misc.appdirs import user_cache_dir
 
 _PACKAGE = Path(__file__).parents[1]
@@ -64,9 +65,8 @@ class _Locator(caching.InTreeCacheLocator):
     def get_source_stamp(self) -> str:
         return _digest(Path(self._py_file))
 
-    def get_disambiguator(
-        self,
-    ) -> str:  # in the files' names, so a write that stops halfway revives no old code
+    def get_disambiguator(self) -> str:
+        """It is in the files' names, so a write that stops halfway revives no old code."""
         return f"{self._lineno}-{self.get_source_stamp()}"
 
 
@@ -81,11 +81,13 @@ class _Cache(caching.FunctionCache):
         return suppress(OSError)
 
 
-def _enable_caching(kernel: Any, usual: Any = Dispatcher.enable_caching) -> None:
-    if _PACKAGE not in Path(kernel.py_func.__code__.co_filename).parents:
-        usual(kernel)
-    elif _folder():
-        kernel._cache = _Cache(kernel.py_func)
+def njit(*, cache: bool = False, **options: Any) -> Callable[[Any], Any]:
+    """`numba.njit`, with this cache."""
 
+    def compiled(function: Any) -> Any:
+        kernel = numba.njit(**options)(function)  # noqa: TID251
+        if cache and _folder() and not config.DISABLE_JIT:  # type: ignore[attr-defined]
+            kernel._cache = _Cache(function)
+        return kernel
 
-Dispatcher.enable_caching = _enable_caching  # type: ignore[assignment]
+    return compiled

@@ -7,7 +7,8 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from tickertide.kernels.cache import njit
 
 TOKENS_A_CHARACTER = 2  # at most, with a word's space as one of its characters
 

@@ -51,7 +51,7 @@ class Replay:
     ) -> None:
         self.market = Market(models, timer=timer)
         self._history, self._progress, self._every, self._timer = history, progress, every * SECOND, timer
-        self._annotator = Annotator(models, settings.symbols, settings.names, ONE_PARTITION_EACH, timer)
+        self._annotator = Annotator.of(models, settings, ONE_PARTITION_EACH, timer)
         self._processes = settings.processes if models.device == "cpu" else 1
         self._tick = 0
         self._actions = _actions(history) if every else {}

@@ -14,7 +14,7 @@ from tickertide.models.folder import open_model
 from tickertide.operators.annotate.annotation import annotate
 from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.operators.annotate.tagging import Tagging
-from tickertide.operators.decoding import Post, decode
+from tickertide.operators.decoding import Post, decode, too_large
 from tickertide.records import Annotation, Reject, Source, reject
 from tickertide.settings import EngineSettings
 from tickertide.streams.files.documents import Document
@@ -38,7 +38,7 @@ def tag_lines(
     file: io.BufferedIOBase, name: str, source: Source, settings: EngineSettings
 ) -> Iterator[tuple[list[Annotation], list[Reject]]]:
     """Yields as soon as input is there, so that it answers line by line on a pipe."""
-    finder = MentionFinder(settings.names)
+    finder = MentionFinder.of(settings)
     tagging = Tagging(open_model(settings.model), choose_device(settings.device))
     limit_threads(settings.threads)
     number = 0
@@ -48,6 +48,8 @@ def tag_lines(
         now = time.time_ns() // 1000
         for index, line in enumerate(lines):
             try:
+                if len(line) > limits.FILE_ITEM_BYTES:
+                    raise too_large()
                 if line.strip() and isinstance(post := decode(source, post_record(line, source), now), Post):
                     posts[index] = post
             except RecordError as error:
@@ -65,6 +67,6 @@ def _available_lines(file: io.BufferedIOBase) -> Iterator[list[bytes]]:
     rest = b""
     while data := file.read1(_READ_BYTES):
         *lines, rest = (rest + data).removeprefix(b"\xef\xbb\xbf").split(b"\n")
-        rest = rest[: 16 * limits.RECORD_BYTES]  # long past the limit, the rest of a line need not be held
+        rest = rest[: limits.FILE_ITEM_BYTES + 1]  # past the limit, the rest of a line need not be held
         yield lines
     yield [rest]

@@ -102,7 +102,7 @@ def _stances(
     history: History, tagging: Tagging, settings: EngineSettings, until: date | None, progress: Progress
 ) -> np.ndarray:
     """The sentence vectors of the distinct posts that take a side on a stock."""
-    finder, vectors, done = MentionFinder(settings.names), [], 0
+    finder, vectors, done = MentionFinder.of(settings), [], 0
     for chunk in history.chunks(4096):
         records = [
             one for one in chunk if one.source != "bars" and (until is None or one.day <= to_day(until))

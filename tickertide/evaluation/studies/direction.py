@@ -37,7 +37,7 @@ def evaluate_direction(
     learned = to_day(predictor.config.trained_until)
     unseen = calendar().after(calendar().after(learned))  # the first day that a signal not in sample predicts
     wanted = range(max(unseen, to_day(terms.first or date.min)), to_day(terms.last or date.max) + 1)
-    tweets = read_tweets(history, MentionFinder(settings.names), history.last_day or 0, progress, wanted)
+    tweets = read_tweets(history, MentionFinder.of(settings), history.last_day or 0, progress, wanted)
     if not (tweets.days and tweets.priced):
         raise InputError("evaluation needs --tweets and --bars")
     last = min(calendar().after(max(tweets.days)), max(tweets.priced_days))

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +60,7 @@ def evaluate_opinions(
         raise InputError("there are no posts to pick from: give --tweets or --news")
     outcomes = read_outcomes(history, history.first_post_day)
     symbols = sorted(outcomes.stocks.keys() & (settings.symbols or outcomes.stocks))
-    annotator = Annotator(models, frozenset(symbols), settings.names, ONE_PARTITION_EACH)
+    annotator = Annotator.of(models, replace(settings, symbols=frozenset(symbols)), ONE_PARTITION_EACH)
     random, parts, offered = np.random.default_rng(seed), defaultdict(list), 0
     for number, day in _days(history, annotator, symbols, progress):
         everyone = day.candidates.rows[day.candidates.kept()[1]]

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from sentencepiece import SentencePieceProcessor
 
+from tickertide.kernels.cache import njit
 from tickertide.models.spans import Span
 from tickertide.models.words import Substitutions, Words
 

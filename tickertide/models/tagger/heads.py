@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from tickertide.kernels.cache import njit
 from tickertide.models.tagger.layout import REACH, Layout
 
 _FAST = {"reassoc", "contract", "nsz", "nnan"}

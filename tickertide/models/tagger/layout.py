@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from tickertide.kernels.cache import njit
 from tickertide.models.tagger.tokens import FIGURE, JOINER, STOCK, TaggerTokens
 
 FEATURES, FEATURE_VALUES = 10, 16

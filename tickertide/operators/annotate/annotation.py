@@ -12,7 +12,6 @@ from tickertide.models.spans import Span
 from tickertide.operators.annotate.mentions import MentionFinder
 from tickertide.operators.annotate.tagging import Tagging
 from tickertide.operators.decoding import Post
-from tickertide.operators.lettering import legible
 from tickertide.operators.trading_days import to_datetime
 from tickertide.records import Annotation
 
@@ -26,8 +25,8 @@ class Annotated(NamedTuple):
 
 
 def annotate(posts: Sequence[Post], finder: MentionFinder, tagging: Tagging) -> Annotated:
-    spans = [_spans(post, finder) for post in posts]
     texts = [post.text for post in posts]
+    spans, relevances = _mentions(posts, finder)
     refused = {}
     for index, found in enumerate(spans):
         if len(found) > limits.SYMBOLS_A_POST and (error := _too_many(found)):
@@ -39,6 +38,9 @@ def annotate(posts: Sequence[Post], finder: MentionFinder, tagging: Tagging) -> 
         if isinstance(tags, RecordError):
             annotations.append(tags)
             continue
+        if relevance := relevances.get(index):
+            for mention in tags.mentions:
+                mention.relevance = relevance.get(mention.symbol, 1.0)
         annotation = Annotation(
             id=post.id,
             source=post.source,
@@ -51,13 +53,18 @@ def annotate(posts: Sequence[Post], finder: MentionFinder, tagging: Tagging) -> 
     return Annotated(annotations, spans, vectors)
 
 
-def _spans(post: Post, finder: MentionFinder) -> list[Span]:
-    """Found in the text as a person sees it, and placed in the text as sent."""
-    read = legible(post.text)
-    found = finder.in_news(read.text, post.symbols) if post.source == "news" else finder.in_tweet(read.text)
-    if read.places is None:
-        return found
-    return [Span(*read.to_sent(start, end), symbol) for start, end, symbol in found]
+def _mentions(
+    posts: Sequence[Post], finder: MentionFinder
+) -> tuple[list[list[Span]], dict[int, dict[str, float]]]:
+    """Each post's spans, and by index the relevances in those where more than cashtags count."""
+    wanted = [at for at, post in enumerate(posts) if finder.names_in_tweets or post.source == "news"]
+    symbols = [posts[at].symbols if posts[at].source == "news" else None for at in wanted]
+    found = finder.in_texts([posts[at].text for at in wanted], symbols) if wanted else []
+    by_name = dict(zip(wanted, found, strict=True))
+    spans = [
+        by_name[at].spans if at in by_name else finder.in_tweet(post.text) for at, post in enumerate(posts)
+    ]
+    return spans, {at: one.relevance for at, one in by_name.items()}
 
 
 def _too_many(spans: list[Span]) -> RecordError | None:

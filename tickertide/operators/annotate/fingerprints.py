@@ -9,8 +9,8 @@ on, and all words but numbers.
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
+from tickertide.kernels.cache import njit
 from tickertide.operators.batch import KEYS
 from tickertide.operators.lettering import skeleton
 

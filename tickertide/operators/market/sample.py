@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct, field
-from numba import njit
+
+from tickertide.kernels.cache import njit
 
 _RANK_BITS = np.uint64(43)
 _RANK_MASK = (np.uint64(1) << _RANK_BITS) - np.uint64(1)

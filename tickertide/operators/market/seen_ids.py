@@ -2,7 +2,8 @@
 
 import numpy as np
 from msgspec import Struct, field
-from numba import njit
+
+from tickertide.kernels.cache import njit
 
 GENERATION = 2_000_000
 

@@ -14,12 +14,15 @@ class FeedMetrics:
         self._feed = feed
         self.connected = self.gauge("connected", "1 while all of the feed's connections work.")
         self.last_record = self.gauge("last_record_timestamp_seconds", "When a record was last delivered.")
-        self.reconnects = self._counter("reconnects", "Attempts that followed a failure.").labels(feed)
+        self.reconnects = self.counter("reconnects", "Attempts that followed a failure.")
         self._records = self._counter("records", "Records delivered.", "topic")
         self._skipped = self._counter("skipped", "Items left out as repeats or as unusable.", "reason")
 
     def gauge(self, name: str, meaning: str) -> Gauge:
         return Gauge(f"tickertide_feed_{name}", meaning, ["feed"], registry=self.registry).labels(self._feed)
+
+    def counter(self, name: str, meaning: str) -> Counter:
+        return self._counter(name, meaning).labels(self._feed)
 
     def records(self, topic: str) -> Counter:
         return self._records.labels(self._feed, topic)

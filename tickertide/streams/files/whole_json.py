@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 from msgspec import json
-from numba import njit
 
 from tickertide.errors import InputError, RecordError
+from tickertide.kernels.cache import njit
 from tickertide.limits import FILE_ITEM_BYTES
 from tickertide.operators.decoding import explain, too_deep, too_large
 

@@ -45,7 +45,7 @@ _DRAIN_SECONDS = 20
 _STUCK_SECONDS = 60
 _LAG_SECONDS = 2
 _DISAGREES = (
-    "the running workers have another model, watchlist or names file, or are of another release: "
+    "the running workers have another model, watchlist or names settings, or are of another release: "
     "start this one with theirs, or stop them all first"
 )
 
@@ -90,26 +90,22 @@ class Worker:
     ) -> None:
         self._context, self._identities, self._settings = context, identities, settings
         tweets, news, bars = (context.sender.partitions[source] for source in SOURCES)
-        annotator = Annotator(
-            context.models, engine.symbols, engine.names, (tweets, news, bars), context.metrics.timer
-        )
+        annotator = Annotator.of(context.models, engine, (tweets, news, bars), context.metrics.timer)
         self._stage = AnnotateStage(annotator, context, identities)
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._joined = False
-        self._read: dict[
-            TopicPartition, int | None
-        ] = {}  # its partitions, and the next offset once it has read any
+        # Its partitions, and the next offset of those that it has read from since the last rebalance.
+        self._read: dict[TopicPartition, int | None] = {}
         self._busy_since: float | None = None
         self._owner: tuple[Owner, asyncio.Task[None]] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
         formats = JOURNAL.version, SNAPSHOT.version
-        agreed = msgspec.json.encode(
-            [formats, context.models.id, engine.symbols, engine.names], order="sorted"
+        mentions = [engine.symbols, engine.names, engine.company_list, engine.names_in_tweets]
+        agreed = xxh3_64_hexdigest(
+            msgspec.json.encode([formats, context.models.id, *mentions], order="sorted")
         )
-        group = Group(
-            context.cluster, f"tickertide-{xxh3_64_hexdigest(agreed)}", self._held, self._renewed, self._end
-        )
+        group = Group(context.cluster, f"tickertide-{agreed}", self._held, self._renewed, self._end)
         self._app, self._consumer = fetching_app(group, str(settings.data_dir))
         inputs = self._app.topic(*map(context.cluster.topic, SOURCES))
         self._app.agent(inputs, name="annotate")(self._annotate)

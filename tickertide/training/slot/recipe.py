@@ -37,7 +37,7 @@ def train_slot(
     check_destination(out)
     base, device = open_model(settings.model), choose_device(settings.device)
     last = to_day(until) if until else history.last_day or NO_DAY
-    tweets = read_tweets(history, MentionFinder(settings.names), last, progress)
+    tweets = read_tweets(history, MentionFinder.of(settings), last, progress)
     stocks = _stocks(tweets, settings, f" through {until}" if until else "")
     last = min(calendar().before(last + 1), calendar().after(max(tweets.days)), history.last_day or NO_DAY)
     first, texts = min(tweets.days), len(tweets.spans)

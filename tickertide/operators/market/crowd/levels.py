@@ -3,8 +3,8 @@
 from typing import Final, Protocol
 
 import numpy as np
-from numba import njit
 
+from tickertide.kernels.cache import njit
 from tickertide.operators.batch import LEVELS
 from tickertide.operators.market.crowd.repeat_weights import first_with_key
 from tickertide.records import Level, Levels

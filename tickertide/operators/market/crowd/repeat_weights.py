@@ -4,8 +4,8 @@ Each function judges every group by itself. A group's rows stand together, and `
 """
 
 import numpy as np
-from numba import njit
 
+from tickertide.kernels.cache import njit
 from tickertide.operators.batch import KEYS
 
 

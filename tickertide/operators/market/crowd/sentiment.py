@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from tickertide.kernels.cache import njit
 from tickertide.operators.market.crowd.day import CrowdDay
 from tickertide.operators.market.crowd.repeat_weights import group_ends, repeat_weights
 from tickertide.operators.market.crowd.traffic import EDGES

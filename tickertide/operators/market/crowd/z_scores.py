@@ -5,9 +5,9 @@ from itertools import combinations, repeat
 
 import numpy as np
 from msgspec import Struct
-from numba import njit
 from xxhash import xxh3_64_intdigest
 
+from tickertide.kernels.cache import njit
 from tickertide.operators.market.crowd.traffic import EDGES, POST_SOURCES
 from tickertide.operators.market.renames import Rename
 

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from tickertide.kernels.cache import njit
 from tickertide.operators.market.direction.candles import ADJUSTED, CLOSE, DIVIDEND, SPLIT
 
 JUMP = 1.45  # a three-for-two split moves the price by 1.5

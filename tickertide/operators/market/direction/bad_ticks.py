@@ -10,8 +10,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from tickertide.kernels.cache import njit
 from tickertide.operators.market.direction.adjustment import JUMP
 from tickertide.operators.market.direction.candles import CLOSE, HIGH, LOW, OPEN
 

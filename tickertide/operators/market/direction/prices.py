@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
-from numba import njit
 
+from tickertide.kernels.cache import njit
 from tickertide.models.slot.predictor import FEATURES, LONGEST_WINDOW
 from tickertide.operators.decoding import Quote
 from tickertide.operators.market.direction.adjustment import JUMP, daily_moves

@@ -2,8 +2,8 @@
 
 import numpy as np
 from msgspec import Struct
-from numba import njit
 
+from tickertide.kernels.cache import njit
 from tickertide.models.slot.embedder import Embedder
 from tickertide.records import Embedding
 

@@ -1,7 +1,8 @@
 """Greedy selection by a determinantal point process on L = q Z q (Chen, Zhang and Zhou, 2018)."""
 
 import numpy as np
-from numba import njit
+
+from tickertide.kernels.cache import njit
 
 _SAME_MEANING = 0.95  # cosine of two sentence vectors
 _SAME_WORDS = 0.5  # Jaccard similarity of two word sketches

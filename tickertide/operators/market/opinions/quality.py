@@ -20,12 +20,16 @@ _REASON = re.compile(
 
 
 def qualities(
-    voices: np.ndarray, words: np.ndarray, mentions: Sequence[Mention], texts: Sequence[str]
+    voices: np.ndarray,
+    shares: np.ndarray,
+    words: np.ndarray,
+    mentions: Sequence[Mention],
+    texts: Sequence[str],
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which mentions are opinions, and their quality from 0 to 1: a clear stance, a reason and numbers."""
     stance = np.abs(voices["sentiment"])
     chosen = np.flatnonzero(
-        (stance > _CLEAREST_NEUTRAL) & (words >= _FEWEST_WORDS) & (voices["share"] * _MOST_STOCKS > 0.99)
+        (stance > _CLEAREST_NEUTRAL) & (words >= _FEWEST_WORDS) & (shares * _MOST_STOCKS > 0.99)
     )
     reasons = np.array(
         [len(_REASON.findall(legible(texts[at][:QUOTED_CHARACTERS]).text.lower())) for at in chosen.tolist()]
@@ -38,6 +42,4 @@ def qualities(
         + 0.2 * np.minimum(words[chosen] / 20, 1)
     )
     second_hand = (voices["is_retweet"] | voices["is_news"])[chosen]
-    return chosen, stance[chosen] * substance * np.sqrt(voices["share"][chosen]) * np.where(
-        second_hand, 0.6, 1
-    )
+    return chosen, stance[chosen] * substance * np.sqrt(shares[chosen]) * np.where(second_hand, 0.6, 1)
