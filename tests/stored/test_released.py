@@ -19,6 +19,8 @@ from tickertide.streams.feeds.stored import Stored
 from tickertide.streams.worker.journal import JOURNAL
 from tickertide.streams.worker.snapshots import SNAPSHOT
 
+NOT_THE_MODELS = {"relevance"}  # newer fields that need no head
+
 pytestmark = pytest.mark.parametrize(
     "release", sorted(Path(__file__).parent.glob("*.*.*/")), ids=lambda one: one.name
 )
@@ -76,7 +78,7 @@ def test_its_model_gives_its_tags_and_leaves_the_fields_of_newer_heads_empty(rel
         old = released[new["id"]]
         assert holds(new, old)
         for now, then in [(new, old), *zip(new["mentions"], old["mentions"], strict=True)]:
-            assert all(now[name] in (None, []) for name in now.keys() - then.keys())
+            assert all(now[name] in (None, []) for name in now.keys() - then.keys() - NOT_THE_MODELS)
 
 
 @pytest.mark.parametrize(
