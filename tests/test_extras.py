@@ -13,7 +13,8 @@ import typer
 from tickertide.cli.main import app
 from tickertide.errors import InputError
 from tickertide.extras import EXTRAS
-from tickertide.models.folder import open_model, writing_part
+from tickertide.models.folder import open_model
+from tickertide.models.folder_writing import writing_part
 from tickertide.streams import runtime
 
 ROOT = Path(__file__).parents[1]

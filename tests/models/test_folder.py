@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from tickertide.errors import ModelError
-from tickertide.models.folder import PACKAGED, open_model, writing_part
+from tickertide.models.folder import PACKAGED, open_model
+from tickertide.models.folder_writing import writing_part
 from tickertide.operators.loaded_models import Models
 
 
@@ -100,7 +101,8 @@ def test_opinions_serve_only_the_tagger_that_they_were_fitted_to(tmp_path):
 DYING = """
 import itertools, os, sys
 from pathlib import Path
-from tickertide.models.folder import open_model, writing_part
+from tickertide.models.folder import open_model
+from tickertide.models.folder_writing import writing_part
 for line in sys.stdin:
     n, out = line.rstrip().split(" ", 1)
     base, calls = open_model(Path(out)) if os.path.exists(out) else None, itertools.count()

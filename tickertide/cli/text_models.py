@@ -9,15 +9,8 @@ from typer import Option, echo
 from tickertide.cli.options import Device, Model, Names, Seed, Threads
 from tickertide.errors import InputError
 from tickertide.extras import require
-from tickertide.models.folder import (
-    FULL_SIZE,
-    ModelFolder,
-    check_destination,
-    is_model,
-    open_model,
-    writing_part,
-    writing_parts,
-)
+from tickertide.models.folder import FULL_SIZE, ModelFolder, is_model, open_model
+from tickertide.models.folder_writing import check_destination, writing_part, writing_parts
 
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -14,7 +14,7 @@ from tickertide.cli.options import ClusterOptions, EngineOptions, Seed
 from tickertide.cli.progress import showing_progress
 from tickertide.errors import InputError
 from tickertide.extras import require
-from tickertide.models.folder import check_destination
+from tickertide.models.folder_writing import check_destination
 from tickertide.records import Source
 from tickertide.settings import Cluster, EngineSettings
 from tickertide.streams.files.inputs import Inputs

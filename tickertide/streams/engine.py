@@ -34,9 +34,8 @@ def load_models(settings: EngineSettings) -> Models:
 
 def warm_up(models: Models) -> None:
     """Run every step once, so that the kernels are compiled or loaded before work that is timed."""
-    days = list(
-        map(to_date, calendar().ending_with(to_day(date(2020, 1, 31)), DAYS + 2))
-    )  # enough for z-scores
+    # Enough for z-scores.
+    days = list(map(to_date, calendar().ending_with(to_day(date(2020, 1, 31)), DAYS + 2)))
     market, numbering = Market(models), Numbering()
     annotator = Annotator(models, None, {}, ONE_PARTITION_EACH)
 

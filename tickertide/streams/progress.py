@@ -2,6 +2,5 @@
 
 from collections.abc import Callable
 
-Progress = Callable[
-    [str, int, int], None
-]  # a label, how much is done, and the total or 0 if that is not known
+# A label, how much is done, and the total or 0 if that is not known.
+Progress = Callable[[str, int, int], None]

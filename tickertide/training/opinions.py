@@ -13,7 +13,8 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from tickertide.errors import InputError
-from tickertide.models.folder import check_destination, open_model, writing_part
+from tickertide.models.folder import open_model
+from tickertide.models.folder_writing import check_destination, writing_part
 from tickertide.models.opinions import GROUPS, WEIGHTS, Grouper
 from tickertide.models.tagger.tagger import VECTOR_SIZE
 from tickertide.operators.annotate.annotation import annotate

@@ -7,7 +7,8 @@ from tests.comparing import assert_same_closes, read_lines
 from tests.stored.streams import FIRST_RELEASE, PARTS, as_options, given
 from tests.workers import kafka_options, read_topic, refused_worker, running_worker, tickertide
 from tickertide.errors import StateError
-from tickertide.models.folder import open_model, writing_part
+from tickertide.models.folder import open_model
+from tickertide.models.folder_writing import writing_part
 from tickertide.models.slot.predictor import Predictor, PredictorConfig, initial_weights
 from tickertide.streams.worker.rollout import PACKAGED_MODELS, Generation, Rollout
 

@@ -47,9 +47,8 @@ _STANCE_AFTER = _words(
     r" (?:(?:is|looks?|looking|still|turn\w+) ){0,2}(?:bullish|bearish|over(?:bought|sold))\b"
 )
 _ON_THE = _words(r"\bon the $")
-_BY_A_CASHTAG = re.compile(
-    r"\$[A-Za-z]{1,6} \(\d+m\)|^\d+m \$[A-Z]{1,6}\b(?= *(?:$|(?!Sh)[\dA-Z]))"
-)  # a chart's title
+# A chart's title.
+_BY_A_CASHTAG = re.compile(r"\$[A-Za-z]{1,6} \(\d+m\)|^\d+m \$[A-Z]{1,6}\b(?= *(?:$|(?!Sh)[\dA-Z]))")
 _FILING_AFTER = _words(
     r"(?:(?:/| and | or )(?:8|10)-?[kq])? (?:(?:sec|annual|was|is|just) )?(?:fil(?:e[sd]|ings?)|form|report|news)\b"
 )
@@ -65,9 +64,8 @@ _COMPANY_BEFORE = _words(
     r"(?:#|\bMMM[ :-]{1,3}|\b(?:(?:up|down)grades|shares of|stake in|position in|sues|against"
     r"|(?:acquired|bought|owned|made|sued|hired) by|(?:deal|partners?|partnership|agreement) with) )$"
 )
-_LIKE_A_NAME = re.compile(
-    r"(?:,| and| &(?:amp;)?) \$?[A-Z]| [A-Z][a-z]+(?<!s)\b| (?i:is|has|will|stock)\b"
-)  # not "3M Phones"
+# Not "3M Phones".
+_LIKE_A_NAME = re.compile(r"(?:,| and| &(?:amp;)?) \$?[A-Z]| [A-Z][a-z]+(?<!s)\b| (?i:is|has|will|stock)\b")
 _AFTER_A_NAME = re.compile(r"\b[A-Z][\w.]*(?:,|,? and| &(?:amp;)?) $")
 _OPENING = re.compile(r"(?:^|[.:;!?\"\n] ?|(?:[A-Z]{2}|UPDATE \d)-)$")
 _LIKE_A_HEADLINE = re.compile(r":| [A-Z]| to [A-Za-z]")

@@ -8,6 +8,7 @@ from tickertide.operators.decoding import Quote
 from tickertide.operators.market.crowd.day import CrowdDay
 from tickertide.operators.market.direction.day import DirectionDay
 from tickertide.operators.market.opinions.pool import OpinionsDay, offer, pooled
+from tickertide.operators.market.renames import Renames
 from tickertide.operators.market.seen_ids import SeenIds
 from tickertide.operators.trading_days import NO_TIME
 
@@ -33,13 +34,15 @@ class Day(Struct):
         self.changed.update(numbers)
         return numbers
 
-    def merge(self, old: str, new: str) -> None:
-        """The posts so far on `old` count for `new`."""
-        if old in self.symbols and self.crowd.counts[self.symbols[old]].any():
-            source, [target] = self.symbols[old], self.number([new])
-            self.crowd.merge(source, target, symbol_hash(old) ^ symbol_hash(new))
-            self.direction.merge(source, target)
-            self.opinions.merge(source, target)
+    def merge_renamed(self, renames: Renames) -> set[str]:
+        """Count the posts so far on each old symbol for its new one. Returns those that have no bar either."""
+        for old, rename in renames.by_old_symbol.items():
+            if old in self.symbols and self.crowd.counts[self.symbols[old]].any():
+                source, [target] = self.symbols[old], self.number([rename.new])
+                self.crowd.merge(source, target, symbol_hash(old) ^ symbol_hash(rename.new))
+                self.direction.merge(source, target)
+                self.opinions.merge(source, target)
+        return {old for old in renames.by_old_symbol if not self.direction.has_traded(old)}
 
     def add_quote(self, quote: Quote) -> bool:
         """Returns whether it replaced a bar."""

@@ -46,9 +46,8 @@ class Ledger(Struct):
     lanes: list[list[_Lane]] = field(default_factory=lambda: [[] for _ in SOURCES])  # by source and partition
     counts: np.ndarray = field(default_factory=lambda: np.zeros((len(SOURCES), len(Outcome)), np.int64))
     marked: int = NO_DAY  # the newest day that every partition has marked
-    topics: list[str] = field(
-        default_factory=lambda: ["" for _ in SOURCES]
-    )  # whose `lanes` those are, if known
+    # Whose `lanes` those are, if known.
+    topics: list[str] = field(default_factory=lambda: ["" for _ in SOURCES])
     former: dict[str, list[_Lane]] = {}  # of deleted topics, whose last batches may still come
 
     def admit(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, list[Gap]]:

@@ -1,6 +1,6 @@
 """The market: it takes batches in, and puts its parts in sequence for live signals and for the close."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from tickertide.errors import StateError
 from tickertide.operators.batch import Batch, Refusal
-from tickertide.operators.decoding import Quote
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market import signals
 from tickertide.operators.market.crowd.crowd import Stocks
@@ -18,7 +17,6 @@ from tickertide.operators.market.direction.direction import Call, Direction, Win
 from tickertide.operators.market.intake import take_in
 from tickertide.operators.market.ledger import Gap
 from tickertide.operators.market.opinions.pool import picks
-from tickertide.operators.market.renames import Renames, renames_in
 from tickertide.operators.market.seen_ids import SeenIds
 from tickertide.operators.market.signals import Edition
 from tickertide.operators.market.state import MarketState
@@ -72,8 +70,8 @@ class Market:
                 day.number(cache.overdue(clock or 0))
             if not day.changed:
                 continue
-            renames, former = self._renames_through(day)
-            gone = _merge_renamed(day, renames)
+            renames, former = self.state.renames_through(day)
+            gone = day.merge_renamed(renames)
             names, time = list(day.symbols), now or day.time
             symbols = sorted({names[number] for number in day.changed} - gone)
             day.opinions.unreviewed |= day.changed
@@ -111,7 +109,7 @@ class Market:
                 self._direction.skip_to(number)
             if quotes := state.late_quotes.pop(number, None):
                 self._direction.revise(quotes)
-                self._rename(quotes)
+                self.state.rename(quotes)
             # The next day's live signals rest on this one, and must follow its close signals.
             if (day or quotes) and (following := state.days.get(calendar().after(number))):
                 following.changed.update(following.symbols.values())
@@ -119,8 +117,8 @@ class Market:
                 yield closed
 
     def _close(self, day: Day) -> Closed:
-        self._rename(day.direction.candles.renames.values())
-        gone = _merge_renamed(day, self.state.renames)
+        self.state.rename(day.direction.candles.renames.values())
+        gone = day.merge_renamed(self.state.renames)
         self.state.renames.close(day.day, self.state.renames.by_old_symbol.keys() - gone)
         priced, windows = self._direction.close(day.direction, list(day.symbols))
         self.state.tally("missing_bars", sum(call.weakness == "no_bar" for call in priced.values()))
@@ -131,21 +129,6 @@ class Market:
         edition = self._edition(day, "close", "close", time)
         opinions = signals.opinions(day, edition, picks(day.opinions.pool, stocks.numbers))
         return Closed(day.day, signals.signals(day, edition, stocks, calls, said), opinions, windows)
-
-    def _rename(self, quotes: Iterable[Quote]) -> None:
-        known = self.state.renames.by_old_symbol
-        if new := {old: one for old, one in renames_in(quotes).items() if known.get(old) != one}:
-            self.state.renames = self.state.renames.joined(new)
-            self.state.crowd.baselines.rename(new)
-
-    def _renames_through(self, day: Day) -> tuple[Renames, dict[str, str]]:
-        """With those of the open days, and for these the symbol that each stock had at the last close."""
-        renames, former = self.state.renames, dict[str, str]()
-        for number in sorted(one for one in self.state.days if one <= day.day):
-            if new := renames_in(self.state.days[number].direction.candles.renames.values()):
-                renames = renames.joined(new)
-                former |= {one.new: former.get(old, old) for old, one in new.items()}
-        return renames, former
 
     def _edition(self, day: Day, kind: Kind, tag: str, time: int) -> Edition:
         weaknesses = [f"{source}_silent" for source in self.state.crowd.silent]
@@ -168,13 +151,6 @@ class Market:
     def _check_model(self, model: str) -> None:
         if model != self._models.id:
             raise StateError(f"it was made with model {model}, and this is model {self._models.id}")
-
-
-def _merge_renamed(day: Day, renames: Renames) -> set[str]:
-    """Returns the old symbols that get no signal, since they have no bar either."""
-    for old, rename in renames.by_old_symbol.items():
-        day.merge(old, rename.new)
-    return {old for old in renames.by_old_symbol if not day.direction.has_traded(old)}
 
 
 def _stocks(day: Day, symbols: list[str], calls: list[Call], former: dict[str, str]) -> Stocks:

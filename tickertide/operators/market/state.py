@@ -1,5 +1,7 @@
 """All that the market knows, which is what a snapshot holds."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct, field
 
 from tickertide.operators.decoding import Quote
@@ -8,7 +10,7 @@ from tickertide.operators.market.day import Day
 from tickertide.operators.market.direction.day import DirectionDay
 from tickertide.operators.market.direction.direction import DirectionState
 from tickertide.operators.market.ledger import Ledger
-from tickertide.operators.market.renames import Renames
+from tickertide.operators.market.renames import Renames, renames_in
 from tickertide.operators.market.seen_ids import SeenIds
 from tickertide.operators.trading_days import NO_DAY
 
@@ -35,3 +37,18 @@ class MarketState(Struct):
             self.model, self.direction.vectors.sums = model, {}
             for day in self.days.values():
                 day.direction.tweets = DirectionDay.empty(day.day, dimensions).tweets
+
+    def rename(self, quotes: Iterable[Quote]) -> None:
+        known = self.renames.by_old_symbol
+        if new := {old: one for old, one in renames_in(quotes).items() if known.get(old) != one}:
+            self.renames = self.renames.joined(new)
+            self.crowd.baselines.rename(new)
+
+    def renames_through(self, day: Day) -> tuple[Renames, dict[str, str]]:
+        """With those of the open days, and for these the symbol that each stock had at the last close."""
+        renames, former = self.renames, dict[str, str]()
+        for number in sorted(one for one in self.days if one <= day.day):
+            if new := renames_in(self.days[number].direction.candles.renames.values()):
+                renames = renames.joined(new)
+                former |= {one.new: former.get(old, old) for old, one in new.items()}
+        return renames, former

@@ -70,9 +70,8 @@ def _minute_bars(daily: Bar, day: int) -> Iterator[tuple[int, Bar]]:
     slope = (math.log(close / first) - walk[-1]) / len(starts)
     free = (first * math.exp(one + slope * at) for at, one in enumerate(walk))
     width = max(high - low, 0.01)
-    prices = [
-        round(low + abs(math.remainder(one - low, 2 * width)), 2) for one in free
-    ]  # it bounces off the edges
+    # It bounces off the edges.
+    prices = [round(low + abs(math.remainder(one - low, 2 * width)), 2) for one in free]
     for start, (before, after) in zip(starts, pairwise(prices), strict=True):
         time = to_datetime(start).isoformat()
         yield (

@@ -3,7 +3,6 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
-from operator import itemgetter
 
 from aiokafka import ConsumerRecord, TopicPartition
 
@@ -11,7 +10,7 @@ from tickertide.errors import BrokerError
 from tickertide.operators.annotate.annotator import Annotator
 from tickertide.operators.annotate.slicing import light_runs
 from tickertide.operators.batch import Batch, Incoming, RowKind
-from tickertide.records import SOURCES
+from tickertide.records import SOURCES, Source
 from tickertide.streams.worker.context import Context
 from tickertide.streams.worker.identities import Identities
 from tickertide.streams.worker.journal import journal_records
@@ -38,22 +37,16 @@ class AnnotateStage:
                 )
         left, term, loop = await self._left_over(fetched), self._context.term(), asyncio.get_running_loop()
         records = [
-            (
-                term.since <= one.timestamp * 1000 < term.until
-                or (bool(left) and one.offset in left[partition]),
-                Incoming(
-                    self._sources[one.topic],
-                    one.partition,
-                    one.offset,
-                    one.timestamp * 1000,
-                    one.value or b"",
-                ),
-            )
-            for partition, its_records in fetched.items()
+            Incoming(self._sources[topic], number, one.offset, one.timestamp * 1000, one.value or b"")
+            for (topic, number), its_records in fetched.items()
             for one in its_records
         ]
-        for is_ours, alike in groupby(records, itemgetter(0)):
-            for run in light_runs([record for _, record in alike]):
+
+        def publishes(one: Incoming) -> bool:
+            return term.since <= one.received < term.until or (one.source, one.partition, one.offset) in left
+
+        for is_ours, alike in groupby(records, publishes):
+            for run in light_runs(list(alike)):
                 async with self._context.market_turn:
                     preparing = loop.run_in_executor(self._thread, self._prepare, run, is_ours)
                 batch, outbox = await preparing
@@ -62,27 +55,25 @@ class AnnotateStage:
         for partition, its_records in fetched.items():
             self.pacing.read_through(partition, its_records[-1].offset)
 
-    async def _left_over(self, fetched: Fetched) -> dict[TopicPartition, set[int]]:
-        """The offsets that the generation before was to annotate and never will. While it runs, it is waited for."""
+    async def _left_over(self, fetched: Fetched) -> set[tuple[Source, int, int]]:
+        """The records that the generation before was to annotate and never will. While it runs, it is waited for."""
         context, is_gone = self._context, False
         while context.cluster.generation:
             rollout = context.rollout()
             term = rollout.term(earlier := rollout.predecessor(context.cluster.generation))
             left = {
-                partition: {
-                    one.offset
-                    for one in records
-                    if one.offset >= self._committed.get(partition, 0)
-                    and term.since <= one.timestamp * 1000 < term.until
-                }
+                (self._sources[one.topic], one.partition, one.offset)
                 for partition, records in fetched.items()
+                for one in records
+                if term.since <= one.timestamp * 1000 < term.until
+                and one.offset >= self._committed.get(partition, 0)
             }
-            if is_gone or not any(left.values()):
+            if is_gone or not left:
                 return left
             if not (is_gone := not await context.is_running(earlier)):
                 await asyncio.sleep(0.2)
             self._committed = await context.committed(earlier)
-        return {}
+        return set()
 
     def _prepare(self, records: list[Incoming], is_ours: bool) -> tuple[Batch, Outbox]:
         """Records that another model's workers annotate go to the journal alone."""

@@ -42,9 +42,8 @@ class Folding:
     def __init__(self, context: Context, snapshot: Snapshot) -> None:
         self.offset, self.state = snapshot.offset, snapshot.market
         self.board = json.decode(snapshot.board, type=dict[str, Signal])
-        self.history_at = self._backlog_at = (
-            time.monotonic()
-        )  # when records of old days, or long unread, last came
+        # When records of old days, or long unread, last came.
+        self.history_at = self._backlog_at = time.monotonic()
         self.waiting_since: int | None = None  # when the oldest live record without a signal reached Kafka
         self._context, self._first_day = context, context.term().first_day
         self._market = Market(context.models, snapshot.market, context.metrics.timer)

@@ -50,9 +50,8 @@ class Saving:
         async def store() -> None:
             await self._snapshots.save(offset, encoded)
             self._offset, self._saved_at = offset, time.monotonic()
-            self._save_seconds = min(
-                self._saved_at - started, 2.0
-            )  # an outage is no reason to save less often
+            # An outage is no reason to save less often.
+            self._save_seconds = min(self._saved_at - started, 2.0)
             self._metrics.snapshot_bytes = len(encoded)
 
         self._task = asyncio.create_task(store())

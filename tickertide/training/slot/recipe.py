@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tickertide.errors import InputError
 from tickertide.evaluation.tables import period
-from tickertide.models.folder import check_destination, open_model, writing_part
+from tickertide.models.folder import open_model
+from tickertide.models.folder_writing import check_destination, writing_part
 from tickertide.models.slot.embedder import Embedder
 from tickertide.models.slot.predictor import Predictor, PredictorConfig, initial_weights
 from tickertide.operators.annotate.mentions import MentionFinder

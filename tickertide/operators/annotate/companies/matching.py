@@ -216,9 +216,10 @@ def _is_spelled(entry: w.Row, words: np.ndarray, first: int, stop: int) -> bool:
     ):
         return False  # only "BRK.B" is two words
     if entry.form & Form.CAPITALS.value:
+        # By "&", as in "S&P".
         joined = (after.end - after.start == 1 and after.start == last.end) or (
             word.start == words[first - 1].end and first > w.MARGIN
-        )  # by "&", as in "S&P"
+        )
         is_start = after.gap == w.DOT and after.shape == w.UPPER  # of "U.S." or "CNR.TO"
         if last.end - word.start == 1 and (word.gap != w.OPEN or after.gap != w.CLOSE):
             return False
