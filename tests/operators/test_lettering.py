@@ -72,6 +72,34 @@ def test_disguised_copies_are_one_voice_and_take_neither_the_target_nor_the_opin
     assert (signal.sentiment, signal.levels, opinions) == (plain.sentiment, plain.levels, plain_opinions)
 
 
+RESPELLINGS = {
+    "spaces in words": lambda one, dice: one + dice.choice(" \u200a\u202f\u2006\u2800"),
+    "spaces lost": lambda one, dice: dice.choice(["", "\u200b"]) if one == " " else one,
+    "digits for letters": lambda one, dice: dice.choice({"l": "I1", "i": "l1", "o": "0"}.get(one, one)),
+}
+
+
+@pytest.mark.parametrize("respelling", RESPELLINGS)
+def test_respelled_copies_are_one_voice_with_their_text(models, respelling):
+    dice, respell = random.Random(1), RESPELLINGS[respelling]
+    copies = ["".join(respell(one, dice) if dice.random() < 0.2 else one for one in PUMP) for _ in range(200)]
+    texts = [
+        PUMP,
+        *copies,
+        f"{PUMP}\u200bhttps://t.co/a",
+        *(f"{filler(n)}, price target 44" for n in range(3)),
+    ]
+    posts = [tweet(f"$ACME {text}", author=str(n)) for n, text in enumerate(texts)]
+    signal = Run(models).feed([bar("ACME", "2025-03-04", 41), *posts]).close()["ACME"]
+    assert (signal.buzz, signal.levels.target.price) == (4, 44)
+
+
+def test_short_texts_with_other_numbers_or_words_share_no_key():
+    texts = ["to 10", "to 11", "to 100", "to 48", "to 84", "Q3 up", "Q4 up", "is on", "is no"]
+    keys = fingerprints([f"$ACME {text}" for text in texts])["keys"]
+    assert all(len(set(column)) == len(texts) for column in keys.T.tolist())
+
+
 def test_accents_and_quotation_marks_make_no_new_text():
     first, second = fingerprints(
         ["Acme's strong buy is not over", "Acme\u2019s str\xf8ng b\xfay is n\xf6t \u24deve\U0001f141"]
@@ -91,6 +119,7 @@ def test_keys_of_plain_text_are_those_that_snapshots_hold():
         2116645298,
         4153007440,
         3638226562,
+        2245399219,
     ]
 
 

@@ -13,7 +13,7 @@ from tickertide.models.tagger.tagger import VECTOR_SIZE
 from tickertide.operators.decoding import Quote
 from tickertide.records import Reject, Source, reject
 
-KEYS = 10  # that a text shares with its repeats
+KEYS = 11  # that a text shares with its repeats
 LEVELS = ("target", "stop", "lower", "upper")  # the last two: the lowest and highest support or resistance
 
 

@@ -66,6 +66,21 @@ from tickertide.operators.annotate.numerals import find_figures
         ("added 10k on the news", [("10k", 1e4)]),
         ("bought 8k before the SEC report", [("8k", 8e3)]),
         ("Acme files an 8K", [("8", 8)]),
+        ("revenue $1.2  billion, up 5   %", [("1.2  billion", 1.2e9), ("5   %", 5)]),
+        ("sold 5m low cost phones and 2m high-end ones", [("5m", 5e6), ("2m", 2e6)]),
+        ("bought 5m low, sold 15m high of day", [("5", 5), ("15", 15)]),
+        ("filed 10k layoffs notices, files 8k new patents", [("10k", 1e4), ("8k", 8e3)]),
+        ("filed 10k yesterday, SEC 8K lists claims", [("10", 10), ("8", 8)]),
+        ("read the 10k", [("10", 10)]),
+        ("its 10k is out, and the 8K says so", [("10", 10), ("8", 8)]),
+        ("debt is in their 10K and in the latest 8k.", [("10", 10), ("8", 8)]),
+        ("its 10k workers, in the 8k range, 10k is out of reach", [("10k", 1e4), ("8k", 8e3), ("10k", 1e4)]),
+        ("up 5% in 10m", [("5%", 5), ("10", 10)]),
+        ("30m to the close, halted 20m ago", [("30", 30), ("20", 20)]),
+        ("opens in 25m, flat in the last 90m of trading", [("25", 25), ("90", 90)]),
+        ("up 5% in 10m homes, and took in 20m", [("5%", 5), ("10m", 1e7), ("20m", 2e7)]),
+        ("sold 5m before the close, $30m after the bell", [("5m", 5e6), ("30m", 3e7)]),
+        ("10m left, and needs 20m to close", [("10m", 1e7), ("20m", 2e7)]),
         ("insiders bought 3M", [("3M", 3e6)]),
         ("subscribers now 3M, a record", [("3M", 3e6)]),
         ("Acme Passes 3M Downloads", [("3M", 3e6)]),
@@ -88,6 +103,16 @@ def test_numerals_and_their_values(text, expected):
 def test_every_space_reads_as_a_plain_one(space):
     text = "$1.2 billion, 2 to 3 million, 5 %, http://t.co/a 15m chart, EPS 52c a share"
     assert find_figures(text.replace(" ", space), []) == find_figures(text, [])
+
+
+@pytest.mark.parametrize("spaces", ["  ", " \xa0\t"])
+def test_several_spaces_read_as_one(spaces):
+    def read(text):
+        name = Span(at := text.index("7-Eleven"), at + 8, "SVNDY")
+        return [(text[one.digits_start : one.digits_end], one.value) for one in find_figures(text, [name])]
+
+    text = " $1.2 billion for 7-Eleven, 2 to 3 million, $5 B, 15m chart, files its 10K, EPS 52c a share"
+    assert read(text.replace(" ", spaces)) == read(text)
 
 
 def test_digits_in_a_companys_name_are_no_numeral():

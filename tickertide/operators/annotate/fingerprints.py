@@ -3,7 +3,8 @@
 Case, lettering, punctuation, links, handles and a leading "RT" are ignored. Words fall into four buckets by
 their hash. Six keys cover two buckets each, so one of them survives a change to any two words. The others cover
 the first ten words, which survive a retweet's truncation, the last ten, the eight from the first cashtag
-on, and all words but numbers.
+on, and all words but numbers. The last covers the letters and digits in their order, so it survives spaces that
+are added or lost, and a 0 for an o, or an I or 1 for an l. Keys are stored: add one rather than change one.
 """
 
 from collections.abc import Sequence
@@ -22,6 +23,11 @@ _FEWEST_WORDS = 5  # a key on fewer would match unrelated texts, so it covers th
 _END_WORDS, _CASHTAG_WORDS = 10, 8
 _DROPPED_BITS = np.uint64(16)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+# By byte: a letter or digit in lower case, and 0 for the rest of ASCII. `_SHAPE` also joins those that look alike.
+_LOWER = np.array(
+    [byte if byte >= 128 else (byte | 32) * chr(byte).isalnum() for byte in range(256)], np.uint8
+)
+_SHAPE = np.frombuffer(_LOWER.tobytes().translate(bytes.maketrans(b"ilo", b"110")), np.uint8)
 
 
 def fingerprints(texts: Sequence[str]) -> np.ndarray:
@@ -40,6 +46,7 @@ def _fill(data: np.ndarray, ends: np.ndarray, prints: np.ndarray) -> None:
     for index in range(len(ends)):
         mine, start, end = prints[index], at, ends[index]
         sums[:], counts[:], count, cashtag = 0, 0, 0, -1  # of the four buckets, and of all but numbers
+        spelling = np.uint64(0)
         while at < end:
             stop = at
             while stop < end and data[stop] > 32:
@@ -50,6 +57,7 @@ def _fill(data: np.ndarray, ends: np.ndarray, prints: np.ndarray) -> None:
                 word, is_number, length = _hash(data[at:stop])
                 stop = at + length
                 if word:
+                    spelling = _spelled_on(spelling, data[at:stop])
                     bucket, bit = np.int64(word >> np.uint64(62)), np.int64(word >> np.uint64(50)) & 255
                     for slot, counted in ((bucket, True), (4, not is_number)):
                         if counted:
@@ -74,6 +82,7 @@ def _fill(data: np.ndarray, ends: np.ndarray, prints: np.ndarray) -> None:
             words[max(count - _END_WORDS, 0) : count].sum(),
             words[cashtag : cashtag + _CASHTAG_WORDS].sum() if has_phrase else whole,
             sums[4] if counts[4] >= _FEWEST_WORDS - 1 else whole,
+            spelling * _MULTIPLIER,
         ):
             mine["keys"][key] = covered >> _DROPPED_BITS
             key += 1
@@ -100,9 +109,24 @@ def _hash(token: np.ndarray) -> tuple[np.uint64, bool, int]:
     for length, byte in enumerate(token):
         if byte == 45:
             return word * _MULTIPLIER, is_number, length
-        is_letter = byte >= 128 or 97 <= byte | 32 <= 122
-        if is_letter or 48 <= byte <= 57:
-            word = (word + np.uint64(byte | 32 if byte < 128 else byte)) * _MULTIPLIER
-            word ^= word >> np.uint64(29)
-            is_number &= not is_letter
+        if _LOWER[byte]:
+            word = _mixed(word, _LOWER[byte])
+            is_number &= byte <= 57
     return word * _MULTIPLIER, is_number, len(token)
+
+
+@njit(cache=True, inline="always")
+def _spelled_on(spelling: np.uint64, token: np.ndarray) -> np.uint64:
+    """The hash `spelling` with the token's letters and digits, up to a link that has lost its space."""
+    for at, byte in enumerate(token):
+        if byte == 104 and _ignored(token[at:]):
+            break
+        if _SHAPE[byte]:
+            spelling = _mixed(spelling, _SHAPE[byte])
+    return spelling
+
+
+@njit(cache=True, inline="always")
+def _mixed(state: np.uint64, byte: np.uint8) -> np.uint64:
+    state = (state + np.uint64(byte)) * _MULTIPLIER
+    return state ^ state >> np.uint64(29)

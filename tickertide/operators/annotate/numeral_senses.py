@@ -15,6 +15,7 @@ _SCALES = {
     **dict.fromkeys(("t", "tn", "trn", "trln", "trillion"), 12),
 }
 _CHART_PERIODS = frozenset(("1", "2", "3", "5", "6", "10", "12", "15", "30", "45", "60"))
+_MOST_MINUTES = 120
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -34,7 +35,12 @@ _OPTIONS = _words(r"\b(?:calls?|puts?|strikes?|exp|weekl\w+|bto|stc|bought|sold|
 _CHART = (
     r"(?:chart|candle(?:stick)?|tf|time ?frame|rsi|macd|stoch\w*|[es]?ma|vwap|bb|pivot|trend(?: ?line)?)s?"
 )
-_PATTERN = r"(?:bar|flag|pennant|wedge|triangle|channel|break(?:out|down)|reversal|setup|high|low|support|resistance)s?"
+_PATTERN = (
+    r"(?:bar|flag|pennant|wedge|triangle|channel|break(?:out|down)|reversal|setup|support|resistance"
+    # Not "low cost" or "high-end".
+    r"|(?:high|low)(?!-(?!of|low|high)[a-z]|[ -](?:cost|end|priced|income|margin|quality|grade|yield|tech|speed"
+    r"|value|interest|paying|performance|power|carbon|budget|fare|school|net worth)\b))s?"
+)
 _PERIODS = r"(?:(?:[-/]|, | and | &(?:amp;)? )\d{1,3} ?(?:m|min|h|hr|d)\b){0,3}"  # "5m and 15m charts"
 _CHART_AFTER = _words(
     rf"{_PERIODS}\)?[ -](?:(?:\d+|[rs]\d|bull|bear|upper|mid|lower|rejection|opening|intraday|combo) ?)?"
@@ -49,11 +55,32 @@ _STANCE_AFTER = _words(
 _ON_THE = _words(r"\bon the $")
 # A chart's title.
 _BY_A_CASHTAG = re.compile(r"\$[A-Za-z]{1,6} \(\d+m\)|^\d+m \$[A-Z]{1,6}\b(?= *(?:$|(?!Sh)[\dA-Z]))")
+# No noun follows, so the numeral counts nothing.
+_ALONE = _words(
+    r" ?(?:$|[^\w ]|http|(?:and|but|or|so|then|on|at|as|in|for|from|with|after|before|is|was|it|that|today"
+    r"|yesterday|tomorrow|now|again|yet|lol|wow|of trading)\b)"
+)
+_TIME_BEFORE = _words(
+    r"(?:(?:\d ?%|\b(?:points|pts|opens?|close[sd]?|starts?|begins?|halted|earnings)) (?:in|within)"
+    r"(?: (?:just|only|under|about|less than))?|\b(?:in|during|within) the (?:last|past|next|first|final)|\bevery) $"
+)
+_TIME_AFTER = _words(
+    r" (?:ago|(?:left |to go )?(?:(?:to|un?till?|till?|before|after|into|from) the|un?till?|till?|before|after)"
+    r" (?:market )?(?:close|open|bell)|(?:left in|into) the (?:session|trading day|day))\b(?! of| market|-)"
+)
 _FILING_AFTER = _words(
     r"(?:(?:/| and | or )(?:8|10)-?[kq])? (?:(?:sec|annual|was|is|just) )?(?:fil(?:e[sd]|ings?)|form|report|news)\b"
+    r"| (?:(?:is|was|came|comes) out(?! of)|(?:is |was |just )released|says|states that|reveals|discloses)\b"
 )
 _FILING_BEFORE = _words(
     r"\b(?:fil(?:e[sd]?|ings?)|sec|form|report)[ :(-]{1,3}(?:(?:an?|its|the|their|new|amended|annual) ){0,2}$"
+)
+_FILED_THINGS = _words(
+    r"(?: \w+(?<!s))? (?:notice|claim|patent|(?:law)?suit|complaint|application|petition|request|case|layoff|job)s\b"
+)
+_DOCUMENT_BEFORE = _words(
+    r"(?:\b(?:its|latest|amended|(?:read|reading|reviewed|per|according to|in) (?:the|their)(?: last| new| recent)?)"
+    r"|\b(?:company|year)['\u2019]s) $"
 )
 _LEVELS = _words(r"\b(?:support|resistance|target|tgt|pt|level|stop|strike)s?\W*(?:at |are )?\$?$")
 _COMPANY_AFTER = re.compile(
@@ -69,9 +96,10 @@ _LIKE_A_NAME = re.compile(r"(?:,| and| &(?:amp;)?) \$?[A-Z]| [A-Z][a-z]+(?<!s)\b
 _AFTER_A_NAME = re.compile(r"\b[A-Z][\w.]*(?:,|,? and| &(?:amp;)?) $")
 _OPENING = re.compile(r"(?:^|[.:;!?\"\n] ?|(?:[A-Z]{2}|UPDATE \d)-)$")
 _LIKE_A_HEADLINE = re.compile(r":| [A-Z]| to [A-Za-z]")
+_VERBS = r"bought|sold|sells|add(?:s|ed)|rais(?:es|ed)|gain(?:s|ed)|lost|paid|made|traded|shipped|worth"
+_TRADED = _words(rf"\b(?:{_VERBS}) (?:another |over |about |nearly )?$")
 _BEFORE_AN_AMOUNT = _words(
-    r"(?:\b(?:to|from|(?<!shares )of|over|under|about|than|another|nearly|bought|sold|sells"
-    r"|add(?:s|ed)|rais(?:es|ed)|gain(?:s|ed)|lost|paid|made|traded|shipped|worth) |(?<!\w)-|[+~<>])$"
+    rf"(?:\b(?:to|from|(?<!shares )of|over|under|about|than|another|nearly|{_VERBS}) |(?<!\w)-|[+~<>])$"
 )
 
 
@@ -87,10 +115,11 @@ def exponent_of(text: str, start: int, digits: str, unit: str, end: int) -> int 
         is_unit = bool(of_earnings or _A_SHARE.match(text, end)) and not money and float(digits) < 100
     elif unit[0] == " ":  # "$25 B", but not "2 B honest"
         is_unit = bool(amount or ("." in digits and unit.isupper())) and float(digits) < 10_000
-    elif name == "m" and digits in _CHART_PERIODS:  # minutes or months
-        is_unit = bool(amount or not _is_a_chart_period(text, start, end))
+    elif name == "m" and digits.isdigit() and int(digits) <= _MOST_MINUTES:  # minutes or months
+        on_a_chart = digits in _CHART_PERIODS and _is_a_chart_period(text, start, end)
+        is_unit = bool(amount or not (on_a_chart or _is_a_time(text, start, end)))
     elif name == "k" and digits in ("8", "10"):
-        is_unit = bool(amount or not (_FILING_AFTER.match(text, end) or _before(_FILING_BEFORE, text, start)))
+        is_unit = bool(amount or not _is_a_filing(text, start, end))
     else:
         is_unit = True
     return _SCALES[name] if is_unit else None
@@ -103,6 +132,20 @@ def _is_a_chart_period(text: str, start: int, end: int) -> bool:
         return not _before(_BEFORE_AN_AMOUNT, text, start)
     title = _BY_A_CASHTAG.search(text, max(start - 9, 0), end + _NEAR)
     return title is not None and title.start() <= start < title.end()
+
+
+def _is_a_time(text: str, start: int, end: int) -> bool:
+    if _TIME_AFTER.match(text, end):  # but "sold 5m before the close"
+        return not _before(_TRADED, text, start)
+    return _before(_TIME_BEFORE, text, start) and _ALONE.match(text, end) is not None
+
+
+def _is_a_filing(text: str, start: int, end: int) -> bool:
+    if _FILING_AFTER.match(text, end):
+        return True
+    if _before(_FILING_BEFORE, text, start):
+        return not _FILED_THINGS.match(text, end)
+    return _before(_DOCUMENT_BEFORE, text, start) and _ALONE.match(text, end) is not None
 
 
 def is_the_company_3m(text: str, start: int) -> bool:

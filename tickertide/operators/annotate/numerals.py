@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from tickertide.models.spans import Span
 from tickertide.models.tagger.passages import HANDLE, LINK, Figure
 from tickertide.operators.annotate import numeral_senses as senses
-from tickertide.operators.lettering import plain_spaces
+from tickertide.operators.lettering import Legible, plain_spaces
 
 _LONGEST = 24  # more characters than this are an id, not a quantity
 
 _DIGIT = re.compile(r"[0-9]")
 _WORD_WITH_DIGIT = re.compile(r"[0-9]\S*")
 _SPACE = re.compile(r"\s")
+_SPACES = re.compile(r"  +")
 _NO_NUMERALS = re.compile(rf"{LINK}|{HANDLE}|@[a-z][\w-]{{0,40}}\.[a-z]|&#?\w{{1,8}};")
 _MAY_HIDE = re.compile(r"[/@&]|www")
 _NUMERAL = re.compile(
@@ -43,8 +44,23 @@ def find_figures(text: str, spans: Sequence[Span]) -> list[Figure]:
     >>> [figure.value for figure in find_figures("$1.2B, -15%, 180-185 and 2-3k", [])]
     [1200000000.0, -15.0, 180.0, 185.0, 2000.0, 3000.0]
     """
+    text = plain_spaces(text)
+    if "  " not in text or not _DIGIT.search(text):
+        return _figures(text, spans)
+    places = list(range(len(text)))
+    for run in reversed(list(_SPACES.finditer(text))):
+        del places[run.start() + 1 : run.end()]
+    read = Legible(_SPACES.sub(" ", text), places)
+    return [
+        Figure(*read.to_sent(one.start, one.end), *read.to_sent(one.digits_start, one.digits_end), one.value)
+        for one in _figures(read.text, [Span(*read.from_sent(low, high), name) for low, high, name in spans])
+    ]
+
+
+def _figures(text: str, spans: Sequence[Span]) -> list[Figure]:
+    """Of a text whose spaces are plain and single."""
     figures: list[Figure] = []
-    text, cursor = plain_spaces(text), 0
+    cursor = 0
     hidden: bytearray | None = None  # whether each character is in a span, link, handle or entity
     # Most digits in tweets are in links, so only the words that hold a digit meet the costly patterns.
     while word := _WORD_WITH_DIGIT.search(text, cursor):
