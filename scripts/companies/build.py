@@ -280,6 +280,8 @@ def preferred_first(entries: np.ndarray) -> np.ndarray:
     for at, (key, company, kind, form, *_) in enumerate(entries.tolist()):
         first = kept.setdefault((key, company, kind >= Kind.TICKER), at)
         entries["form"][first] |= form & Form.WHOLE
+        if first != at and kind == Kind.WRITTEN and not form & Form.ONE_WORD:  # "JP Morgan" beside "JPMorgan"
+            entries["form"][first] &= ~np.uint8(Form.ONE_WORD)
         if first == at != (leader := leaders.setdefault((key, kind >= Kind.TICKER), at)):
             entries["form"][at] |= Form.IF_KNOWN
             entries["form"][leader] |= Form.SHARED

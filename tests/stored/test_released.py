@@ -67,6 +67,23 @@ def test_its_snapshot_and_journal_go_on_to_the_closes_that_it_would_have_given(r
     }
 
 
+def test_the_posts_that_its_snapshot_and_journal_hold_are_known_when_they_come_again(release):
+    snapshot, run = (
+        SNAPSHOT.decode(values(release, "snapshots")[-1]),
+        Run(models := loaded(release), (2, 2, 2)),
+    )
+    run.market = Market(models, snapshot.market)
+    for record in values(release, "journal"):
+        run.fold(JOURNAL.decode(record))
+    run.offsets.update(
+        {(one.topic, one.number): len(one.records) for one in saved(release) if one.topic in SOURCES}
+    )
+    sent = given(release, "snapshotted", "journalled")
+    for source in ("tweets", "news"):
+        counts = run.feed([(source, one) for one in sent[source]]).counts(source)
+        assert counts["applied"] == len(sent[source]) and counts["duplicate"] > 0
+
+
 def test_its_model_gives_its_tags_and_leaves_the_fields_of_newer_heads_empty(release):
     run, posts = Run(loaded(release)), given(release, "snapshotted", "journalled")["tweets"]
     made = plain(run.annotator(run.numbered([("tweets", one) for one in posts])).annotations)

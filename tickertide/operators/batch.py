@@ -24,6 +24,8 @@ class RowKind(IntEnum):
     REJECT = 3
 
 
+NEWS_ID_MASK = 0x9E3779B97F4A7C15
+
 # `source` indexes records.SOURCES. `live` says that the record arrived on its day, not as history.
 ROW = np.dtype(
     [
@@ -64,6 +66,11 @@ CANDIDATE = np.dtype(
         ("vector", np.float32, VECTOR_SIZE),
     ]
 )
+
+
+def id_hash(source: int, post_id: str) -> int:
+    """Never 0. xxh3 only XORs its seed into a short text, so seeds alone would let two sources' ids collide."""
+    return (xxh3_64_intdigest(post_id.encode(), source) ^ (NEWS_ID_MASK if source else 0)) or 1
 
 
 def symbol_hash(symbol: str) -> int:

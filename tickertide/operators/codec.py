@@ -38,14 +38,14 @@ class Format(Generic[T]):
         try:
             for upgrade in self.upgrades[max(version, 1) - 1 :]:
                 body = syntax.encode(upgrade(syntax.decode(body)))
-            return syntax.decode(body, type=self.layout, dec_hook=_array)
+            return syntax.decode(body, type=self.layout, dec_hook=lambda _, fields: array_of(fields))
         except (ValueError, TypeError, LookupError, SyntaxError) as error:
             raise DamagedError(f"the {self.kind} is damaged: {error}") from None
 
     def encode(self, value: T) -> bytearray:
         """A line with the kind and the version, and then MessagePack."""
         stored = bytearray(f"tickertide {self.kind} {self.version}\n".encode())
-        msgspec.msgpack.Encoder(enc_hook=_fields).encode_into(value, stored, len(stored))
+        msgspec.msgpack.Encoder(enc_hook=array_fields).encode_into(value, stored, len(stored))
         return stored
 
     def decode(self, stored: bytes | bytearray) -> T:
@@ -56,11 +56,11 @@ class Format(Generic[T]):
         return self.read(int(version), memoryview(stored)[len(line) + 1 :], msgspec.msgpack)
 
 
-def _fields(array: np.ndarray) -> tuple[str, tuple[int, ...], memoryview]:
+def array_fields(array: np.ndarray) -> tuple[str, tuple[int, ...], memoryview]:
     return _describe(array.dtype), array.shape, np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-def _array(_: type, fields: Any) -> np.ndarray:
+def array_of(fields: Any) -> np.ndarray:
     description, shape, data = fields
     return np.frombuffer(bytearray(data), _dtype(description)).reshape(shape)
 

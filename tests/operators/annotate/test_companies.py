@@ -50,6 +50,11 @@ def test_a_plain_headline_is_about_its_stocks_and_no_other(headline, expected, s
         ("Court Moves to Block Deal as Wage Gap Grows", ""),
         ("New Zealand and New Jersey vote on Monday", ""),
         ("Telus (TSX: T) and Canadian rail (CNR.TO) gain", "TU"),
+        ("JP Morgan, Wal-Mart and United Health rise", "JPM WMT UNH"),
+        ("Vertex Energy (NASDAQ: VTNR) and Delta Electronics (TPE: 2308) fall", "VTNR"),
+        ("Sony Corp (TYO: 6758) and Tesla Energy (NASDAQ: TSLA) gain", "SONY TSLA"),
+        ("Nvidia Partners With Acme (NASDAQ: ACME)", "NVDA ACME"),
+        ("u/Nvidia_Bull and @Mr_Tesla said so in r/NVDA_Stock and on google.com/finance", ""),
         ("See https://example.com/Pfizer or ask @Tesla", ""),
     ],
 )
@@ -74,6 +79,11 @@ def test_brokers_publishers_and_rivals_are_named_with_low_relevance(text, subjec
     assert 0 < found[passing] < RELEVANT < found[subject]
 
 
+def test_a_summary_gives_the_subject_only_in_its_first_sentence():
+    assert subjects("Drug trial fails\nPfizer ended the study. Microsoft hosts the call.") == {"PFE"}
+    assert subjects("Storm hits Texas\nRoads were closed. Image source: Getty Images.") == set()
+
+
 def test_a_broker_is_the_subject_of_its_own_news():
     assert subjects("Morgan Stanley beats on revenue") == {"MS"}
 
@@ -90,6 +100,7 @@ def test_a_tag_whose_name_is_unknown_is_trusted_where_the_text_may_name_it():
     assert "FB" in subjects("Facebook beats estimates", ["FB"])
     assert subjects("Apple beats estimates", ["ACME"]) == {"AAPL"}
     assert relevance("Acme beats estimates", ["ACME"]) == {"ACME": 1}
+    assert subjects("Nike Sinks Before Sales Data", ["NKE", "SPY", "BTCUSD"]) == {"NKE"}
     assert relevance("Stocks close higher", ["AAPL"], MentionFinder(company_list=False)) == {"AAPL": 1}
 
 

@@ -44,6 +44,10 @@ def spelled(text, spans):
         ("$T:CA $BP:LN $ACME:NASDAQ $ACME:US $ACME:up", ["T.CA", "BP.LN", "ACME", "ACME", "ACME"]),
         ("$BTC-USD $eth-usdt $EUR/USD $ACME-USA", ["BTC.USD", "ETH.USDT", "EUR.USD", "ACME"]),
         ("$BAC-PL $BAC.PL $BAC.PR.L $bac-pl", ["BAC.PL", "BAC.PL", "BAC.PR.L", "BAC.PL"]),
+        (
+            "$BAC^L $BAC-L $BAC/PRL $BAC^ $BAC-I think $CRYPTO:BTC",
+            ["BAC.PL", "BAC.L", "BAC.PRL", "BAC", "BAC", "BTC.X"],
+        ),
         ("$ACME-U $ACME-WT $ACME.WS $ACME-RT", ["ACME.U", "ACME.WT", "ACME.WS", "ACME.RT"]),
         ("$ACME-PT raised, $ACME-U.S. sales, $ACME-UP, $KO/PG", ["ACME", "ACME", "ACME", "KO"]),
         ("$ACME-a great buy, $acme.a gem, $BRK-a is dear, $ACME-A", ["ACME", "ACME", "BRK.A", "ACME.A"]),

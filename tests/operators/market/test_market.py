@@ -131,6 +131,13 @@ def test_an_id_counts_once_on_its_day_and_the_next_and_by_source(models):
     assert run.counts() == {"applied": 2, "duplicate": 3}
 
 
+@pytest.mark.parametrize("ids", [["100", "101"], ["10000000", "10013000"]])
+def test_no_news_item_is_taken_for_a_tweet_whose_id_differs_by_the_hashs_seed(models, ids):
+    items = [("news", news("A rises", ["A"])[1] | {"id": one}) for one in ids]
+    signal = Run(models).feed([*(tweet("$A", id=one) for one in ids), *items]).close()["A"]
+    assert (signal.posts, signal.news) == (len(ids), len(ids))
+
+
 def test_a_post_is_late_exactly_when_it_follows_its_own_partitions_mark(models):
     run = Run(models, (2, 1, 1)).feed([("tweets", {"mark": "2025-03-04"}), tweet("$A late")])
     run.feed([tweet("$A on time")], partition=1)
@@ -169,16 +176,16 @@ def test_records_past_the_limits_are_rejected_and_priced_stocks_keep_their_room(
     monkeypatch.setattr(limits, "SYMBOLS_A_DAY", 3)
     monkeypatch.setattr(limits, "PRICED_SYMBOLS", 2)
     many = " ".join(f"${first}{second}" for first in "ABC" for second in "ABCDEFGHIJKLMNOPQRSTUVWXYZ")
-    run = Run(models).feed([bar(symbol, "2025-03-03", 5) for symbol in "PQR"])
+    run = Run(models).feed([bar(symbol, "2025-03-03", 5) for symbol in ("PPP", "Q", "R")])
     run.feed(
-        [tweet(f"${symbol}") for symbol in "ABCDPA"]
+        [tweet(f"${symbol}") for symbol in ("ZZA", "ZZB", "ZZC", "ZZD", "PPP", "ZZA")]
         + [tweet(many), tweet("$A " * 300), tweet("$A" + " 5," * 200)]
     )
     assert {symbol: signal.posts for symbol, signal in run.close().items()} == {
-        "A": 2,
-        "B": 1,
-        "C": 1,
-        "P": 1,
+        "ZZA": 2,
+        "ZZB": 1,
+        "ZZC": 1,
+        "PPP": 1,
     }
     assert (run.counts(), run.counts("bars")) == (
         {"applied": 5, "rejected": 4},
@@ -287,6 +294,25 @@ def test_junk_cashtags_leave_room_for_other_posts(models, author):
     signals = run.feed([tweet("$ACME and $SPY rally", author="honest")]).close()
     assert signals["ACME"].posts == signals["SPY"].posts == 1
     assert len(signals) == 10_000 + 32 + 2 and sum(run.counts().values()) == 727
+
+
+@pytest.mark.parametrize(
+    ("author", "admitted"),
+    [(lambda _: "one", 132), (lambda number: str(number // 10), 200), (lambda _: None, 200)],
+    ids=["one account", "many", "unsigned"],
+)
+def test_listed_companies_have_room_whatever_junk_has_taken(models, monkeypatch, author, admitted):
+    monkeypatch.setattr(limits, "SYMBOLS_A_DAY", 200)
+    junk = ("$ZZ" + "".join(letters) for letters in product(ascii_uppercase, repeat=3))
+    run = Run(models).feed([tweet(" ".join(islice(junk, 3)), author=author(number)) for number in range(100)])
+    rejects = len(run.rejects)
+    run.feed([tweet("$NVDA rally"), tweet("$AAPL $MSFT $AMZN $META $BRK-A rally"), news("Up", ["TSLA"])])
+    signals = run.close()
+    honest = {symbol: (one.posts, one.news) for symbol, one in signals.items() if symbol[:2] != "ZZ"}
+    assert honest == dict.fromkeys(["NVDA", "AAPL", "MSFT", "AMZN", "META", "BRK.A"], (1, 0)) | {
+        "TSLA": (0, 1)
+    }
+    assert len(run.rejects) == rejects > 0 and len(signals) == admitted + len(honest)
 
 
 def test_a_post_counts_for_the_stocks_that_have_room(models, monkeypatch):

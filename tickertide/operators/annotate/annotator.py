@@ -16,7 +16,17 @@ from tickertide.operators.annotate.fingerprints import fingerprints
 from tickertide.operators.annotate.mentions import RELEVANT, MentionFinder
 from tickertide.operators.annotate.named_levels import NO_LEVELS, named_levels
 from tickertide.operators.annotate.slicing import light_runs
-from tickertide.operators.batch import CANDIDATE, MENTION, ROW, Batch, Incoming, Refusal, RowKind, symbol_hash
+from tickertide.operators.batch import (
+    CANDIDATE,
+    MENTION,
+    ROW,
+    Batch,
+    Incoming,
+    Refusal,
+    RowKind,
+    id_hash,
+    symbol_hash,
+)
 from tickertide.operators.decoding import Post, Quote, decode
 from tickertide.operators.loaded_models import Models
 from tickertide.operators.market.opinions.quality import QUOTED_CHARACTERS, qualities
@@ -139,7 +149,7 @@ class Annotator:
                 record = decode(source, incoming.value, received)
                 if isinstance(record, Post):
                     kind, day, time = RowKind.POST, days.day_of(record.time), record.time
-                    post_id = xxh3_64_intdigest(record.id.encode(), number) or 1
+                    post_id = id_hash(number, record.id)
                     # An exact repeat needs only its row, by which the market will know it.
                     posts.setdefault((record, partition), []).append(row)
                 elif isinstance(record, Quote):

@@ -24,6 +24,7 @@ _VENUES_ABROAD = {
         "EPA": "PA",
         "AMS": "AS",
         "HKEX": "HK",
+        "CRYPTO": "X",
     },
 }
 _VENUE = rf"(?i:NYSE|NASDAQ|AMEX|ARCA|NYSEARCA|CBOE|BATS|OTC|OTCMKTS|OTCQ[BX])|{'|'.join(_VENUES_ABROAD)}"
@@ -32,23 +33,25 @@ _SUFFIX = (
     rf"\.(?:{_ABROAD}|(?<=[a-z]\.)(?:to|de|pa|hk|ax|ns))"
     r"|[-/.](?i:USD[TC]?|EUR|GBP|JPY|CAD|PERP)"  # a coin or a currency against another
     r"|[-.](?:PR\.?[A-Z]|P[A-SU-Z]?|WTS?|WS|RT|UN|[UW])(?!\.[A-Z]\b)|(?<=[a-z])-(?:p[a-l]|wt|ws)"  # no common share
+    r"|(?<=[A-Z])(?:\^[A-Z]|-[D-HJ-T]|/PR[A-Z])(?![-.&][A-Za-z])"  # other vendors' preferred shares
     r"|[._][ABCFKLUVWXabcfklvx]|[-/][ABab]"  # a share class, a future or a coin
 )
 _END = r"(?![0-9A-Za-z_\u00c0-\u024f])"
 _CASHTAG = re.compile(
     rf"\$(?:(?=[A-Za-z]{{3,8}}:)({_VENUE}):(?=[A-Za-z]))?"
     r"([A-Za-z]{1,6})"
-    rf"(?:(?=[-./_:])(?:({_SUFFIX})(?!-[a-z])|:({_COUNTRY}|{'|'.join(_VENUES_ABROAD)})))?{_END}"
+    rf"(?:(?=[-./_:^])(?:({_SUFFIX})(?!-[a-z])|:({_COUNTRY}|{'|'.join(_VENUES_ABROAD)})))?{_END}"
 )
 # In "$ACME-a great buy" the letter is a word, unless the company is known to have such a class.
 _WITH_CLASS_A = frozenset("AGM AKO BF BH BRK CBS CRD CWEN GTN HEI HVT JW LGF MOG PBR RDS".split())  # noqa: SIM905
 _ARTICLE = re.compile(r"[-./]a\s+[A-Za-z]")
 _CUT_SHORT = re.compile(r"(?:\.[A-Za-z]{0,2})?…\s*(?:$|https?:)")
 
-_FILLER = r"(?:[^\S\n]|&(?:nbsp|#160|#xa0|#xA0);|</?[a-z][^<>]{0,400}>|[\[*$])"
+_FILLER = r"(?:[^\S\n]|&(?:nbsp|#160|#xa0|#xA0);|</?[a-z][^<>]{0,400}>|[\[*$\"“])"
 # Searching from the colon is many times quicker than from the exchange.
 _AFTER_COLON = re.compile(
-    rf":{_FILLER}{{0,16}}+([A-Z]{{1,6}}(?:(?=[-./])(?:{_SUFFIX}|[-/]C)(?<![a-z]))?){_END}(?![&'\u2019]| [A-Z]{{2}})"
+    rf":{_FILLER}{{0,16}}+([A-Z]{{1,6}}(?:(?=[-./^ ])(?:{_SUFFIX}|[-/]C| PR ?[A-Z])(?<![a-z]))?)"
+    rf"{_END}(?![&'\u2019]| [A-Z]{{2}})"
 )
 _BEFORE_COLON = re.compile(
     rf"(?:\b(?P<us>{_US_VENUE})(?:\s?(?:[/,&|]|and)\s?[A-Z][A-Z-]{{1,7}}){{0,3}}"
@@ -56,7 +59,7 @@ _BEFORE_COLON = re.compile(
 )
 _FARTHEST_VENUE = 48  # characters before the colon
 _LINK = re.compile(r"(?:https?://|www\.)\S+")
-_CANONICAL = str.maketrans("-/_", "...")
+_CANONICAL = str.maketrans({**dict.fromkeys("-/_ ", "."), "^": ".P"})
 
 
 class Listing(NamedTuple):

@@ -21,10 +21,13 @@ if TYPE_CHECKING:
 RELEVANT = 0.5  # from here on, a post is about the stock
 
 _UNNAMED_TAG, _SOLE_UNNAMED_TAG = 0.1, 0.4  # a sole tag often stands for a product or a person in the text
-_ONLY_IN_SUMMARY = 0.4  # at most, under a headline about another stock
+_ONLY_IN_SUMMARY = 0.4  # at most
 _CAPITALS = re.compile(r"(?<![\w$.])[A-Z0-9]{2,10}+(?:\.[A-Z]{1,2}\b)?(?![\w&])")
 _AFTER_A_CASHTAG = re.compile(r"(\$[A-Z]{1,5})\u200b(?=[a-z])")
-_NAME_START = re.compile(r"\b(?:[A-Z0-9]|[a-z](?=[A-Z]))")
+_NAME = re.compile(r"\b(?:[A-Z0-9]|[a-z](?=[A-Z]))\w*")
+_HANDLE_OR_PATH = re.compile(r"(?:\b[ur]/|@)\w+|\b\w{1,63}\.(?:com|org|net|io|co)/\S*")
+_BEFORE_A_LISTING = re.compile(r"((?: [A-Z]\w+[.,]?){1,3}) ?\( ?\w+ ?: ?([\w.]+)")
+_SENTENCE_END = re.compile(r"(?<=[a-z\d)]{4})[.!?]\s+(?=[A-Z])|\n")
 
 
 class Mentions(Struct, gc=False):
@@ -87,6 +90,8 @@ class MentionFinder:
             for at in range(start, end):
                 relevance.setdefault(named[at], chances[at])
             mentions = Mentions(spans[start:end], relevance)
+            if start < end and ":" in text and "(" in text:
+                self._drop_namesakes(mentions, text)
             if (
                 its
                 or (tags and not all(map(relevance.__contains__, tags)))
@@ -94,7 +99,7 @@ class MentionFinder:
             ):
                 self._add_symbols(mentions, text, its, tags or ())
             if tags is not None and "\n" in text:
-                _lower_the_summarys(mentions, text.index("\n"), its)
+                _lower_the_summarys(mentions, text, its)
             mentions.spans = _as_sent(mentions.spans, read[len(found)])
             found.append(mentions)
         return found
@@ -108,6 +113,8 @@ class MentionFinder:
             spans = cashtags(text) if "$" in text else []
             if spans:
                 blanks += [(number, span.start, span.end) for span in spans]
+            if "/" in text or "@" in text:
+                blanks += [(number, *match.span()) for match in _HANDLE_OR_PATH.finditer(text)]
             if ":" in text and (listed := listings(text)):
                 blanks += [(number, one.start, one.end) for one in listed]
                 spans = _apart(spans + [one.span for one in listed if one.span])
@@ -119,6 +126,19 @@ class MentionFinder:
                     known.append((number, company_of[span.symbol], NAMED))
             spelled.append(spans)
         return spelled, known, blanks
+
+    def _drop_namesakes(self, mentions: Mentions, text: str) -> None:
+        """In "Vertex Energy (NASDAQ: VTNR)", the listing shows that "Vertex" only starts another firm's name."""
+        company_of = self.directory.company_of
+
+        def is_namesake(name: Span) -> bool:
+            rest = _BEFORE_A_LISTING.match(text, name.end)
+            if not rest or company_of.get(rest[2]) == company_of[name.symbol]:
+                return False
+            return self.directory.lengthen_a_name(rest[1].split())
+
+        mentions.spans = [name for name in mentions.spans if not is_namesake(name)]
+        mentions.relevance = {name.symbol: mentions.relevance[name.symbol] for name in mentions.spans}
 
     def _add_symbols(self, mentions: Mentions, text: str, spelled: list[Span], tags: Sequence[str]) -> None:
         """Adds a text's cashtags, listings and tags to the names that were found in it."""
@@ -158,7 +178,7 @@ class MentionFinder:
     def _of_unnamed(self, tag: str, text: str, tags: Sequence[str], mentions: Mentions) -> float:
         """The relevance of one of an item's `symbols` that was not found in its text."""
         company_of, relevance = self.directory.company_of, mentions.relevance
-        if tag not in company_of and (not self._company_list or _may_name(text, tag, mentions.spans)):
+        if tag not in company_of and (not self._company_list or self._may_name(text, tag, mentions.spans)):
             return 1.0
         has_subject = False
         for span in mentions.spans:
@@ -167,6 +187,19 @@ class MentionFinder:
             has_subject |= relevance.get(span.symbol, 1) >= RELEVANT
         is_sole = len(tags) == 1 or len({company_of.get(one, one) for one in tags}) == 1
         return _SOLE_UNNAMED_TAG if is_sole and not has_subject else _UNNAMED_TAG
+
+    def _may_name(self, text: str, symbol: str, found: list[Span]) -> bool:
+        """Whether a word may be the name of a stock whose name is unknown: most start as their symbol does.
+
+        Another company's name must have the second letter too, as "Facebook" does for FB, and a plain word
+        must start with three.
+        """
+        others = {span.start for span in found if symbol[1:2] not in text[span.start + 1 : span.end].upper()}
+        return any(
+            word[0].upper().startswith(symbol[:3]) or not self.directory.is_plain(word[0])
+            for word in _NAME.finditer(text)
+            if word[0][0].upper() == symbol[0] and word.start() not in others
+        )
 
 
 def _read(text: str) -> Legible:
@@ -178,26 +211,19 @@ def _as_sent(spans: list[Span], read: Legible) -> list[Span]:
     return spans if read.places is None else [Span(*read.to_sent(a, b), symbol) for a, b, symbol in spans]
 
 
-def _may_name(text: str, symbol: str, found: list[Span]) -> bool:
-    """Whether a word may be the name of a stock whose name is unknown: most start as their symbol does.
-
-    Another company's name must have the second letter too, as "Facebook" does for FB.
-    """
-    others = {span.start for span in found if symbol[1:2] not in text[span.start + 1 : span.end].upper()}
-    return any(
-        word[0].upper() == symbol[0] and word.start() not in others for word in _NAME_START.finditer(text)
-    )
-
-
-def _lower_the_summarys(mentions: Mentions, headline_end: int, spelled: list[Span]) -> None:
-    relevance = mentions.relevance
-    leading = {span.symbol for span in mentions.spans if 0 < span.end <= headline_end}
-    if any(relevance.get(symbol, 1) >= RELEVANT for symbol in leading):
-        later = (
-            {span.symbol for span in mentions.spans if span.end} - leading - {span.symbol for span in spelled}
-        )
-        for symbol in later:
-            relevance[symbol] = min(relevance.get(symbol, 1), _ONLY_IN_SUMMARY)
+def _lower_the_summarys(mentions: Mentions, text: str, spelled: list[Span]) -> None:
+    """The subject is in the headline, or else in the summary's first sentence. Credits and plugs come later."""
+    relevance, lead_end = mentions.relevance, text.index("\n")
+    if not any(
+        0 < span.end <= lead_end and relevance.get(span.symbol, 1) >= RELEVANT for span in mentions.spans
+    ):
+        stop = _SENTENCE_END.search(text, lead_end + 2)
+        lead_end = stop.start() if stop else len(text)
+    leading = {span.symbol for span in mentions.spans if 0 < span.end <= lead_end}
+    for symbol in (
+        {span.symbol for span in mentions.spans if span.end} - leading - {span.symbol for span in spelled}
+    ):
+        relevance[symbol] = min(relevance.get(symbol, 1), _ONLY_IN_SUMMARY)
 
 
 def _bare_tickers(text: str, symbols: Collection[str]) -> list[Span]:

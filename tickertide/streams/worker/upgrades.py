@@ -6,10 +6,17 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from tickertide.operators.batch import NEWS_ID_MASK
+from tickertide.operators.codec import array_fields, array_of
+from tickertide.operators.market.seen_ids import SeenIds
+
 
 def journal_1_to_2(batch: Any) -> Any:
-    """It says which topics its rows came from."""
-    return [*batch, ("", "", "")]
+    """It says which topics its rows came from, and the ids of news are masked."""
+    model, partitions, stored, *others = batch
+    rows = array_of(stored)
+    rows["id"][(rows["source"] == 1) & (rows["id"] != 0)] ^= np.uint64(NEWS_ID_MASK)
+    return [model, partitions, array_fields(rows), *others, ("", "", "")]
 
 
 def journal_2_to_3(batch: Any) -> Any:
@@ -21,11 +28,13 @@ def snapshot_1_to_2(snapshot: Any) -> Any:
     """Each part of the market has its own state, and the board is in the topics' format."""
     market = snapshot["market"]
     _group(market, "crowd", "baselines", "traffic", "silent")
+    _add_masked(market["closed_ids"])
     for number, day in market["days"].items():
         _group(day, "crowd", "counts", "newest", "voices", "authors", "traffic")
         _group(day, "opinions", "pool", "unreviewed", "shown")
         _group(day, "direction", "tweets", "candles")
         day["direction"]["day"] = number
+        _add_masked(day["ids"])
     return snapshot | {"board": msgspec.json.encode(snapshot["board"])}
 
 
@@ -46,6 +55,16 @@ def _with_eleven_keys(description: str, shape: list[int], data: bytes) -> tuple[
     rows = np.frombuffer(data, np.uint8).reshape(-1, row.itemsize)
     wider = np.hstack([rows[:, :end], rows[:, end - 4 :]])
     return description.replace("'keys', '<u4', (10,)", "'keys', '<u4', (11,)"), shape, wider.tobytes()
+
+
+def _add_masked(seen: dict[str, Any]) -> None:
+    """A stored id may be a tweet's or a news item's, so it is kept in both forms."""
+    for name in ("newer", "older"):
+        table, both = array_of(seen[name]), SeenIds()
+        held = table[table != 0]
+        both.add(np.concatenate([held, held ^ np.uint64(NEWS_ID_MASK)]))
+        seen[name] = array_fields(both.newer)
+    seen["count"] *= 2
 
 
 def _group(fields: dict[str, Any], part: str, *names: str) -> None:

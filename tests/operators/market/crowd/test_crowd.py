@@ -178,6 +178,14 @@ def levels(rows, price, adjusted=False, weights=None, authors=None):
     return crowd_levels(voices, np.array(weights or [1.0] * len(rows)), price, adjusted)
 
 
+def test_there_are_no_levels_where_most_of_the_crowd_quotes_other_units_than_a_price_in_whole_cents():
+    def targets(*values):
+        return [[value, np.nan, np.nan, np.nan] for value in values]
+
+    assert levels(targets(2400, 2400, 2500, 130), 124.28) is None
+    assert levels(targets(2400, 130, 130), 124.28).target.price == 130
+
+
 def test_levels_are_medians_without_the_values_far_from_the_price():
     got = levels(
         [[48, 39.5, 40, 44], [50, np.nan, 38, np.nan], [52, 2015, np.nan, np.nan], [500] + [np.nan] * 3], 41.6

@@ -87,6 +87,14 @@ def test_a_crash_of_the_whole_market_is_not_suspect_and_reaches_the_trends(model
     assert inputs[0, 11:22] == pytest.approx(inputs[:, :11].mean(0), abs=1e-6)
 
 
+@pytest.mark.parametrize("name", ["open", "close"])
+def test_a_price_outside_its_bar_is_suspect_even_in_a_crash(models, name):
+    run = Run(models).feed([("bars", one) for day in DAYS[:-1] for one in BARS[day].values()])
+    fallen = {symbol: times(one, "low close adj_close", 0.8) for symbol, one in BARS[DAYS[-1]].items()}
+    fallen["AAPL"][1][name] = fallen["AAPL"][1]["high"] * 1.05
+    assert run.feed(list(fallen.values())).close(DAYS[-1])["AAPL"].status == "suspect_bar"
+
+
 def test_a_surprise_that_the_next_bar_confirms_enters_the_trends(models):
     days = trading_days(45)
     run = Run(models).feed([bar("AAPL", day, 100 if day < days[-2] else 80) for day in days])

@@ -11,8 +11,8 @@ from tickertide.models.spans import Span
 from tickertide.operators.annotate.companies.clues import CLUES, WEIGHTS
 from tickertide.operators.annotate.companies.entries import with_own_names
 from tickertide.operators.annotate.companies.matching import KNOWN, match
-from tickertide.operators.annotate.companies.table import DATA, Kind, Table, packaged_table
-from tickertide.operators.annotate.companies.words import ALPHABET, characters_of
+from tickertide.operators.annotate.companies.table import DATA, Kind, Table, Trait, packaged_table, slot_of
+from tickertide.operators.annotate.companies.words import ALPHABET, characters_of, phrase_keys
 
 _LEAST_RELEVANCE = 0.05
 _NO_TRACE = np.zeros((0, CLUES), np.int32)
@@ -42,6 +42,20 @@ class Directory:
         self.symbols = [its[0] for its in classes]
         for company in {self.company_of[symbol] for symbol in watchlist if symbol in self.company_of}:
             self.symbols[company] = next(symbol for symbol in classes[company] if symbol in watchlist)
+
+    def is_plain(self, word: str) -> bool:
+        return self._has(word, Trait.PLAIN)
+
+    def lengthen_a_name(self, words: Sequence[str]) -> bool:
+        """As "Energy Inc." does, and a legal form alone does not."""
+        others = [word for word in words if not self._has(word, Trait.LEGAL_FORM)]
+        return bool(others) and all(self._has(word, Trait.INDUSTRY) for word in others)
+
+    def _has(self, word: str, trait: Trait) -> bool:
+        keys = phrase_keys([word])[0]
+        return len(keys) == 1 and bool(
+            self._slots[slot_of(self._slots, np.uint64(keys[0]))]["traits"] & trait
+        )
 
     def names(
         self,

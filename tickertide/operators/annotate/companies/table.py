@@ -111,7 +111,7 @@ def by_key(parts: Iterable[np.ndarray]) -> np.ndarray:
     return entries[entries["key"].argsort(kind="stable")]
 
 
-@njit()
+@njit(cache=True)
 def slot_of(slots: np.ndarray, key: np.uint64) -> np.int64:
     """The key's slot, or an empty one."""
     at = np.int64(key >> np.uint64(1)) & (len(slots) - 1)

@@ -37,7 +37,8 @@ def crowd_levels(
         return None
     values = voices["levels"].astype(np.float64).ravel()
     order = values.argsort()  # NaN comes last
-    found = _levels(voices, weights, values[order], order, price or 0.0, adjusted)
+    agreement = _SAME_BASIS if adjusted else _FARTHEST if split == 1 else np.inf
+    found = _levels(voices, weights, values[order], order, price or 0.0, agreement)
     levels = [Level(float(f"{value:.7g}"), count) if value else None for value, count in found]
     basis: Final = "none" if price is None else "adjusted" if adjusted else "traded"
     return Levels(basis, *levels) if any(levels) else None
@@ -50,12 +51,15 @@ def _levels(
     values: np.ndarray,
     order: np.ndarray,
     price: float,
-    adjusted: bool,
+    agreement: float,
 ) -> tuple:
-    """The price and count of the target, stop, support and resistance. A kind is a place in LEVELS."""
+    """The price and count of the target, stop, support and resistance. A kind is a place in LEVELS.
+
+    There are none unless the median of all values is within a factor of `agreement` of the price.
+    """
     named = voices, weights, values, order
     centre = _level(*named, 0.0, np.inf, range(4))[0]
-    if price and adjusted and not 1 / _SAME_BASIS < centre / price < _SAME_BASIS:
+    if price and not 1 / agreement <= centre / price <= agreement:
         return (0.0, 0), (0.0, 0), (0.0, 0), (0.0, 0)
     centre = price or centre
     low, high = centre / _FARTHEST, centre * _FARTHEST

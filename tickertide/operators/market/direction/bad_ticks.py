@@ -77,6 +77,8 @@ def _mend(bars: np.ndarray, logs: np.ndarray, actions: np.ndarray, window: int) 
                     error = max(error, abs(likely[column] - sent[column]))
             slight = min(_SLIGHT + 2 * (swing - unit), _FAR)  # a wild stock's own swings are no fault
             suspect[stock] |= day >= days - window and error > (slight if day == days - 1 else _FAR)
+            outside = max(max(sent[OPEN], sent[CLOSE]) - sent[HIGH], sent[LOW] - min(sent[OPEN], sent[CLOSE]))
+            suspect[stock] |= day == days - 1 and outside > _SLIGHT + _OUTSIDE * unit  # however wild the day
             last, doubted = day, sent[CLOSE] - likely[CLOSE]
             if abs(doubted + shift) < abs(doubted):  # what the shift mended is not in doubt
                 doubted += shift
