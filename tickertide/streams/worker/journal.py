@@ -6,7 +6,7 @@ from tickertide.operators.batch import Batch
 from tickertide.operators.codec import Format
 from tickertide.streams.worker import upgrades
 
-JOURNAL = Format("journal record", Batch, (upgrades.journal_1_to_2, upgrades.journal_2_to_3))
+JOURNAL = Format("journal record", Batch, (upgrades.journal_1_to_2,))
 RECORD_BYTES = 512 * 1024
 
 

@@ -32,7 +32,7 @@ class Snapshot(Struct):
     board: bytes = b"{}"  # each stock's newest signal, as JSON, so that signals can gain fields
 
 
-SNAPSHOT = Format("snapshot", Snapshot, (upgrades.snapshot_1_to_2, upgrades.snapshot_2_to_3))
+SNAPSHOT = Format("snapshot", Snapshot, (upgrades.snapshot_1_to_2,))
 
 
 class Manifest(Struct):

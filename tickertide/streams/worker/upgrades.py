@@ -1,6 +1,5 @@
 """The steps that bring the workers' older stored formats up to date. A released step never changes."""
 
-import ast
 from typing import Any
 
 import msgspec
@@ -12,24 +11,21 @@ from tickertide.operators.market.seen_ids import SeenIds
 
 
 def journal_1_to_2(batch: Any) -> Any:
-    """It says which topics its rows came from, and the ids of news are masked."""
-    model, partitions, stored, *others = batch
+    """It says which topics its rows came from, the ids of news are masked, and a text has an eleventh key."""
+    model, partitions, stored, mentions, *others = batch
     rows = array_of(stored)
     rows["id"][(rows["source"] == 1) & (rows["id"] != 0)] ^= np.uint64(NEWS_ID_MASK)
-    return [model, partitions, array_fields(rows), *others, ("", "", "")]
-
-
-def journal_2_to_3(batch: Any) -> Any:
-    """A text has an eleventh key."""
-    return [*batch[:3], _with_eleven_keys(*batch[3]), *batch[4:]]
+    return [model, partitions, array_fields(rows), _with_eleven_keys(*mentions), *others, ("", "", "")]
 
 
 def snapshot_1_to_2(snapshot: Any) -> Any:
-    """Each part of the market has its own state, and the board is in the topics' format."""
+    """Each part of the market has its own state, and the board is in the topics' format. Ids and keys are as above."""
     market = snapshot["market"]
     _group(market, "crowd", "baselines", "traffic", "silent")
     _add_masked(market["closed_ids"])
     for number, day in market["days"].items():
+        for sample in (day["voices"], day["tweets"], day["pool"]):
+            sample["rows"] = _with_eleven_keys(*sample["rows"])
         _group(day, "crowd", "counts", "newest", "voices", "authors", "traffic")
         _group(day, "opinions", "pool", "unreviewed", "shown")
         _group(day, "direction", "tweets", "candles")
@@ -38,17 +34,9 @@ def snapshot_1_to_2(snapshot: Any) -> Any:
     return snapshot | {"board": msgspec.json.encode(snapshot["board"])}
 
 
-def snapshot_2_to_3(snapshot: Any) -> Any:
-    """A text has an eleventh key."""
-    for day in snapshot["market"]["days"].values():
-        for sample in (day["crowd"]["voices"], day["direction"]["tweets"], day["opinions"]["pool"]):
-            sample["rows"] = _with_eleven_keys(*sample["rows"])
-    return snapshot
-
-
 def _with_eleven_keys(description: str, shape: list[int], data: bytes) -> tuple[str, list[int], bytes]:
     """Of a stored array. The texts are gone, so the tenth key stands twice, which joins no more of them."""
-    row = np.dtype(ast.literal_eval(description))
+    row = array_of((description, shape, data)).dtype
     fields: Any = row.fields
     voice, start = fields.get("voice", (row, 0))
     end = start + voice.fields["keys"][1] + 40
