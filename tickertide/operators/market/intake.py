@@ -1,5 +1,7 @@
 """Decides each row's outcome (applied, duplicate, late or rejected) and adds the applied ones to their days."""
 
+from functools import cache
+from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
@@ -112,11 +114,20 @@ def _ids(state: MarketState, number: int) -> SeenIds | None:
     return state.days[number].ids if number in state.days else None
 
 
+@cache
+def listed_symbols() -> frozenset[str]:
+    """Those of the packaged companies."""
+    return frozenset(
+        (files("tickertide") / "operators/annotate/companies/data/symbols.txt").read_text().split()
+    )
+
+
 def _drop_past_the_limit(state: MarketState, day: Day, batch: Batch, counted: np.ndarray) -> list[_Refused]:
-    """Clear from the `counted` mentions those of stocks with no room. Stocks with prices always have room."""
+    """Clear from the `counted` mentions those of stocks with no room. Listed or priced ones always have room."""
     named = len(day.symbols) - len(day.direction.candles.by_symbol)
     if named + len(batch.symbols) <= limits.SYMBOLS_A_DAY // 2:
         return []
+    listed = listed_symbols()
     newcomers: set[str] = set()
     refused: dict[int, _Refused] = {}
     rows, authors = batch.mentions["row"].tolist(), batch.mentions["voice"]["author"].tolist()
@@ -125,7 +136,7 @@ def _drop_past_the_limit(state: MarketState, day: Day, batch: Batch, counted: np
         symbol, row, author = batch.symbols[at], rows[at], authors[at]
         if symbol in day.symbols or symbol in newcomers or symbol in state.priced:
             continue
-        if (taken := named + len(newcomers)) >= limits.SYMBOLS_A_DAY // 2:
+        if (taken := named + len(newcomers)) >= limits.SYMBOLS_A_DAY // 2 and symbol not in listed:
             added = day.added_by.get(author, 0)
             if taken >= limits.SYMBOLS_A_DAY or stocks[row] > _FEW_STOCKS or added >= _NEW_SYMBOLS_AN_AUTHOR:
                 counted[at] = False

@@ -13,6 +13,7 @@ from tickertide import limits
 from tickertide.errors import DamagedError, StateError
 from tickertide.operators.batch import Batch, Refusal, RowKind
 from tickertide.operators.market.day import Day
+from tickertide.operators.market.intake import listed_symbols
 from tickertide.operators.market.ledger import Gap
 from tickertide.operators.market.market import Closed, Market
 from tickertide.operators.trading_days import LIVE_AFTER_CLOSE
@@ -23,7 +24,7 @@ from tickertide.streams.worker.outbox import Outbox
 from tickertide.streams.worker.rollout import Term
 from tickertide.streams.worker.snapshots import SNAPSHOT, Snapshot
 
-_BOARD = limits.SYMBOLS_A_DAY + limits.PRICED_SYMBOLS
+_BOARD = limits.SYMBOLS_A_DAY + limits.PRICED_SYMBOLS + len(listed_symbols())  # the most in a day
 _RECORDS_AN_OUTBOX = 5000
 _BACKFILL_SECONDS = 3  # after the last of its records
 
