@@ -1,4 +1,5 @@
 import itertools
+import json
 import shutil
 import subprocess
 import sys
@@ -6,7 +7,7 @@ import sys
 import pytest
 
 from tickertide.errors import ModelError
-from tickertide.models.folder import PACKAGED, open_model
+from tickertide.models.folder import PACKAGED, open_model, sha256
 from tickertide.models.folder_writing import writing_part
 from tickertide.operators.loaded_models import Models
 
@@ -95,6 +96,19 @@ def test_opinions_serve_only_the_tagger_that_they_were_fitted_to(tmp_path):
             Models.load(mismatched, "cpu")
     refitted = rewrite(tmp_path, "opinions", open_model(tmp_path))
     assert Models.load(refitted, "cpu").id == refitted.id
+
+
+def test_a_copy_of_the_packaged_model_with_another_tagger_is_refused_though_it_has_no_tie(tmp_path):
+    copy, changed = shutil.copytree(PACKAGED, tmp_path / "copy"), "tagger/pieces.model"
+    assert open_model(copy).opinions_fit
+    with (copy / changed).open("ab") as file:
+        file.write(b"\xc0\x0c\x01")
+    manifest = json.loads((copy / "model.json").read_text())
+    manifest["files"][changed] = sha256(copy / changed)
+    (copy / "model.json").write_text(json.dumps(manifest))
+    for mismatched in (open_model(copy), rewrite(tmp_path / "next", "slot", open_model(copy))):
+        with pytest.raises(ModelError, match=r"fitted to another tagger.*train opinions"):
+            Models.load(mismatched, "cpu")
 
 
 # Writes the part "slot", and dies with no cleaning up before its n-th use of the file system.

@@ -18,6 +18,13 @@ FULL_SIZE = frozenset(("sentiment", "numerals"))
 TIE = "opinions/tagger.sha256"  # the tagger whose sentence vectors the groups were fitted to, if known
 NEXT = ".next"  # a whole model that is being copied over the old one
 
+# The packaged VAE's hash, and its tagger. A tie in that folder would change its id, which stored state holds.
+_KNOWN_TIES = {
+    "8666965bf22d160fa322582b55fd48745a75586a93a179c0d5f6fcb0e4157fc7": (
+        "36327c13fdf5752f3c98ae0cf2073ba601e2b24b179f439cda49c26b8bed5105"
+    )
+}
+
 
 class Manifest(msgspec.Struct):
     format: int
@@ -56,7 +63,7 @@ def open_model(path: Path | None = None) -> ModelFolder:
         for name, digest in manifest.files.items():
             if sha256(path / name) != digest:
                 raise ModelError(f"{path / name} is damaged (its checksum differs): copy the folder again")
-        fit = TIE not in manifest.files or (path / TIE).read_text() == tagger_id(manifest.files)
+        fit = fitted_tagger(path, manifest.files) == tagger_id(manifest.files)
     except OSError as error:
         raise ModelError(f"{path} is not a whole model folder: {error.filename}: {error.strerror}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -74,6 +81,13 @@ def is_model(path: Path) -> bool:
 
 def _current(path: Path) -> Path:
     return path / NEXT if os.path.isdir(path / NEXT) else path  # noqa: PTH112, since Path's can raise
+
+
+def fitted_tagger(path: Path, files: dict[str, str]) -> str:
+    """The id of the tagger that a folder's opinions part fits. If nothing tells, it is the folder's own."""
+    if TIE in files:
+        return (path / TIE).read_text()
+    return _KNOWN_TIES.get(files.get("opinions/vae.safetensors", ""), tagger_id(files))
 
 
 def tagger_id(files: dict[str, str]) -> str:

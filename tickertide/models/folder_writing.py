@@ -16,6 +16,7 @@ from tickertide.models.folder import (
     TIE,
     Manifest,
     ModelFolder,
+    fitted_tagger,
     is_model,
     sha256,
     tagger_id,
@@ -60,8 +61,10 @@ def _complete(staging: Path, names: Sequence[str], base: ModelFolder | None) -> 
         for part in base.parts.difference(names):
             _copy(base.path / part, staging / part)
     if (staging / "opinions").exists() and not (staging / TIE).exists():
-        fitted_in = base.path if base and "opinions" not in names else staging
-        (staging / TIE).write_text(tagger_id(_hashes(fitted_in, "tagger/**/*")))
+        if base and "opinions" not in names:
+            (staging / TIE).write_text(fitted_tagger(base.path, _hashes(base.path, "**/*")))
+        else:
+            (staging / TIE).write_text(tagger_id(_hashes(staging, "tagger/**/*")))
     manifest = Manifest(FORMAT, _hashes(staging, "**/*"))
     for name in manifest.files:  # safetensors writes files that only their owner can read
         (staging / name).chmod(staging.stat().st_mode & 0o666)
