@@ -4,10 +4,9 @@ import asyncio
 import logging
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
-from itertools import islice
 from typing import NamedTuple, cast
 
 import msgspec
@@ -18,13 +17,16 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from tickertide.errors import InputError
 from tickertide.streams.web_pacing import Shared, Turns
 
-CONNECTIONS = 128
+CONNECTIONS = 128  # more wait in the kernel's queue
+ANSWERS_A_PATH = 96  # in hand at once, so that one path's pollers leave connections for the others
+# At those limits, a client that has sent no request, or taken no piece, for this long gives up its place.
+IDLE_SECONDS, STALLED_SECONDS = 0.25, 1.0
 CLIENT_SECONDS = 45  # to send a request, and again to take its answer
 REQUEST_BYTES = 32 << 10
 PIECE_BYTES = 256 << 10
 OLD_ANSWER_BYTES = 64 << 20  # that slow readers may keep in memory
 JSON = "application/json"
-_ACCEPTS = 8  # in one round of the loop: few, so that a request is read before newcomers can push it out
+_RETRY_SECONDS = 0.01
 
 _log = logging.getLogger(__name__)
 # aiohttp answers a malformed request with 400, and would also log a traceback for each.
@@ -46,6 +48,9 @@ Handler = Callable[[web.Request], Awaitable[Answer]]
 
 def json_answer(value: object, status: int = 200) -> Answer:
     return Answer([msgspec.json.encode(value)], JSON, status)
+
+
+_BUSY = json_answer({"error": "too many requests for this path at once; try again"}, 503)
 
 
 def metrics_handler(registry: CollectorRegistry) -> Handler:
@@ -73,27 +78,33 @@ class WebPort:
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=1)
         await runner.setup()
         try:
-            with closing(await self._listen(cast(web.Server, runner.server), host, port, option)):
+            async with AsyncExitStack() as stack:
+                for listener in await _listeners(host, port, option):
+                    stack.enter_context(listener)
+                    accepting = asyncio.create_task(self._accept(listener, cast(web.Server, runner.server)))
+                    stack.push_async_callback(asyncio.wait, [accepting])
+                    stack.callback(accepting.cancel)
                 yield
         finally:
             for connection in list(self._connections):
                 connection.drop()
             await runner.cleanup()
 
-    async def _listen(self, server: web.Server, host: str, port: int, option: str) -> asyncio.Server:
-        try:
-            listener = await asyncio.get_running_loop().create_server(
-                lambda: _Connection(server, self._connections), host, port, backlog=_ACCEPTS
-            )
-        except OSError as error:
-            raise InputError(
-                f"cannot serve on {host}:{port} ({error.strerror}): try another {option}"
-            ) from None
-        for one in listener.sockets:
-            with one.dup() as same:
-                same.listen(socket.SOMAXCONN)  # asyncio's `backlog` also cut the kernel's queue short
-                same.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, PIECE_BYTES)
-        return listener
+    async def _accept(self, listener: socket.socket, server: web.Server) -> None:
+        async with asyncio.TaskGroup() as opening:
+            while True:
+                try:
+                    wire, _ = await asyncio.get_running_loop().sock_accept(listener)
+                except OSError:  # the client has left, or the process is out of files
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+                try:
+                    while not _make_room(self._connections, CONNECTIONS):  # noqa: ASYNC110
+                        await asyncio.sleep(_RETRY_SECONDS)
+                except asyncio.CancelledError:
+                    wire.close()
+                    raise
+                opening.create_task(_Connection(server, self._connections).open(wire))
 
     @web.middleware
     async def _in_turn(
@@ -111,14 +122,21 @@ class WebPort:
         if request.query:
             error = f"unknown query parameter {next(iter(request.query))[:100]!r}: this path takes none"
             return await self._send(request, json_answer({"error": error}, 400))
+        if not _make_room([one for one in self._connections if one.handler is handler], ANSWERS_A_PATH):
+            return await self._send(request, _BUSY)
+        cast(_Connection, request.protocol).handler = handler
         return await self._send(request, await handler(request))
 
     async def _send(self, request: web.Request, answer: Answer) -> web.StreamResponse:
         connection, since = cast(_Connection, request.protocol), time.monotonic()
-        headers = {"Content-Type": answer.content_type}
-        if len(answer.pieces) == 1:
-            return web.Response(body=answer.pieces[0], status=answer.status, headers=headers)
-        response = web.StreamResponse(status=answer.status, headers=headers)
+        whole = len(answer.pieces) == 1
+        response = web.Response(body=answer.pieces[0]) if whole else web.StreamResponse()
+        response.set_status(answer.status)
+        response.headers["Content-Type"] = answer.content_type
+        if len(self._connections) > ANSWERS_A_PATH:
+            response.force_close()  # or pollers that keep their connections would never let a newcomer in
+        if whole:
+            return response
         response.content_length = answer.size
         self._drop_old_readers(answer)
         connection.sending = _Sending(since, answer)
@@ -141,32 +159,66 @@ class WebPort:
                 connection.drop()
 
 
+async def _listeners(host: str, port: int, option: str) -> list[socket.socket]:
+    """asyncio binds them. Its server is of no further use, since it cannot leave clients in the queue."""
+    try:
+        server = await asyncio.get_running_loop().create_server(
+            asyncio.Protocol, host, port, start_serving=False
+        )
+        with closing(server):
+            listeners = [one.dup() for one in server.sockets]
+        for one in listeners:
+            one.setblocking(False)
+            one.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, PIECE_BYTES)
+            one.listen(socket.SOMAXCONN)
+    except OSError as error:
+        raise InputError(f"cannot serve on {host}:{port} ({error.strerror}): try another {option}") from None
+    return listeners
+
+
+def _make_room(connections: Collection["_Connection"], limit: int) -> bool:
+    """Whether one more fits. A client that is waiting for its answer, or taking it, is never pushed out."""
+    if len(connections) < limit:
+        return True
+    if quietest := next((one for one in connections if one.is_neglected()), None):
+        quietest.drop()
+    return quietest is not None
+
+
 class _Sending(NamedTuple):
     since: float
     answer: Answer
 
 
 class _Connection(web.RequestHandler):
-    """At the limit a new connection pushes an old one out. Refusing it would let idle clients block /healthz."""
+    """Holds a place in `connections` from when it is made until it is lost or dropped."""
 
     def __init__(self, server: web.Server, connections: dict["_Connection", None]) -> None:
         loop = asyncio.get_running_loop()
         super().__init__(server, loop=loop, logger=_log, access_log=None, auto_decompress=False)  # type: ignore[arg-type]
         self.sending: _Sending | None = None
+        self.handler: Handler | None = None  # of the answer in hand
         self._connections = connections
-        self._answering, self._received = False, 0
+        self._answering, self._received, self._stirred = False, 0, time.monotonic()
         self._deadline: asyncio.TimerHandle | None = None
+        self._wire: asyncio.Transport | None = None  # aiohttp forgets it before its output has gone
+        connections[self] = None
+
+    async def open(self, wire: socket.socket) -> None:
+        try:
+            await asyncio.get_running_loop().connect_accepted_socket(lambda: self, wire)
+        except OSError:
+            self._forget()
+            wire.close()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        self._wire = cast(asyncio.Transport, transport)  # aiohttp forgets it before its output has gone
-        if len(self._connections) >= CONNECTIONS:
-            older = list(islice(self._connections, CONNECTIONS // 2))  # the others have had no time yet
-            next((one for one in older if one._waits_for_client()), older[0]).drop()
-        self._connections[self] = None
+        self._wire = cast(asyncio.Transport, transport)
         self.begin(answering=False)
 
     def data_received(self, data: bytes) -> None:
+        if not (self._received or self._answering):
+            self.stir()  # only once, or a trickle would keep its place
         self._received += len(data)
         if self._received > REQUEST_BYTES:
             self.drop()
@@ -179,7 +231,7 @@ class _Connection(web.RequestHandler):
 
     def begin(self, *, answering: bool) -> None:
         """Start the time for an answer, or for the next request."""
-        self._answering, self._received, self.sending = answering, 0, None
+        self._answering, self._received, self.sending, self.handler = answering, 0, None, None
         if self._deadline:
             self._deadline.cancel()
         if self in self._connections:
@@ -187,18 +239,24 @@ class _Connection(web.RequestHandler):
         self.stir()
 
     def stir(self) -> None:
+        self._stirred = time.monotonic()
         if self in self._connections:
             self._connections[self] = self._connections.pop(self)
 
     def drop(self) -> None:
         """With its unsent output, for which `close` would wait."""
         self._forget()
-        self._wire.abort()
+        if self._wire:
+            self._wire.abort()
+
+    def is_neglected(self) -> bool:
+        """Whether it has waited too long for its client."""
+        quiet = time.monotonic() - self._stirred
+        if self._wire and self._wire.get_write_buffer_size():
+            return quiet > STALLED_SECONDS
+        return self._wire is not None and not self._answering and quiet > IDLE_SECONDS
 
     def _forget(self) -> None:
         self._connections.pop(self, None)
         if self._deadline:
             self._deadline.cancel()
-
-    def _waits_for_client(self) -> bool:
-        return not self._answering or self._wire.get_write_buffer_size() > 0

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import json
 import tracemalloc
+from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -173,11 +174,59 @@ async def test_clients_that_hold_on_keep_neither_memory_nor_a_new_client_out(sen
                 await client.leave_open(sent)
             for path in ("/healthz", "/readyz", "/metrics"):
                 assert (await client.get(path)).status == 200
-            assert len(json.loads((await client.get("/signals")).body)) == 5000
+            while (answer := await client.get("/signals")).status == 503:  # until one is seen not to read
+                pass
+            assert len(json.loads(answer.body)) == 5000
             assert tracemalloc.get_traced_memory()[1] < 100e6  # an answer for each would be 1,100 MB
         finally:
             tracemalloc.stop()
-        assert web_port.CONNECTIONS - 4 <= client.held() <= web_port.CONNECTIONS
+        assert web_port.ANSWERS_A_PATH - 4 <= client.held() <= web_port.CONNECTIONS
+
+
+@pytest.mark.parametrize("reconnecting", [True, False], ids=["reconnecting", "keeping alive"])
+@in_a_loop
+async def test_more_pollers_than_connections_get_the_board_or_a_503_and_block_no_other_path(
+    reconnecting, monkeypatch
+):
+    for patience in ("IDLE_SECONDS", "STALLED_SECONDS"):  # however slow the machine, these clients are eager
+        monkeypatch.setattr(web_port, patience, 40)
+    answers, probed = Counter(), asyncio.Event()
+
+    async def poll(url):
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=reconnecting)) as session:
+            while not probed.is_set():
+                async with session.get(url) as answer:
+                    body = await answer.read()
+                answers[answer.status, body == whole or b"try again" in body] += 1
+
+    async with client_of(StandIn(board := board_of(1500))) as client, asyncio.TaskGroup() as pollers:
+        whole = msgspec.json.encode([board[symbol] for symbol in sorted(board)])
+        for _ in range(200):
+            pollers.create_task(poll(f"{client.url}/signals"))
+        while answers[200, True] < 300:
+            for path in ("/healthz", "/readyz", "/metrics", "/signals/S0"):
+                assert (await client.get(path)).status == 200
+        probed.set()
+    assert answers.keys() <= {(200, True), (503, True)}
+
+
+@in_a_loop
+async def test_requests_that_wait_for_the_owner_are_not_pushed_out_and_the_next_gets_a_503():
+    asked = asyncio.Queue()
+    async with await asyncio.start_server(
+        lambda _, writer: asked.put_nowait(writer), "127.0.0.1", 0
+    ) as owner:
+        url = f"http://127.0.0.1:{owner.sockets[0].getsockname()[1]}"
+        async with client_of(StandIn(owner=url)) as client:
+            asking = [asyncio.create_task(client.get("/signals")) for _ in range(200)]
+            await until(lambda: sum(one.done() for one in asking) == 200 - web_port.ANSWERS_A_PATH)
+            assert (await client.get("/healthz")).status == 200
+            while not all(one.done() for one in asking):
+                while not asked.empty():
+                    asked.get_nowait().close()
+                await asyncio.sleep(0.02)
+    causes = Counter((one.result().status, b"too many requests" in one.result().body) for one in asking)
+    assert causes == {(503, True): 200 - web_port.ANSWERS_A_PATH, (503, False): web_port.ANSWERS_A_PATH}
 
 
 @in_a_loop
