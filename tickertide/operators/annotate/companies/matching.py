@@ -44,11 +44,8 @@ def match(
         longest = max(longest, bounds[number + 1] - bounds[number])
     words, found = np.empty(longest + 2 * w.MARGIN, w.WORD), np.empty(len(characters), FOUND)
     # A company is known in a text if its mark is at least that text's number times 4, plus 1.
-    marks, clues, options = (
-        np.zeros(companies + 1, np.int64),
-        np.zeros(c.CLUES, np.int32),
-        np.empty(_LONGEST, np.int64),
-    )
+    marks, clues = np.zeros(companies + 1, np.int64), np.zeros(c.CLUES, np.int32)
+    options, later = np.empty(_LONGEST, np.int64), np.empty(_LONGEST, np.int64)
     count = told = 0
     for number in range(len(bounds) - 1):
         text, base, opening = characters[bounds[number] : bounds[number + 1]], 4 * number, count
@@ -73,6 +70,10 @@ def match(
                 if entry < 0:
                     continue
                 if entries[entry].kind == Kind.NO_COMPANY.value:
+                    # Of two such phrases that overlap, the later stands: "Target price target".
+                    sizes = _names_from(at + size - 1, words, text, roles, folded, slots, later)
+                    if sizes > 1 and later[1] >= 0 and entries[later[1]].kind == Kind.NO_COMPANY.value:
+                        continue
                     stop = at + size
                     break
                 if odds > 0 or (len(trace) and count < len(found)):
