@@ -178,12 +178,12 @@ def levels(rows, price, adjusted=False, weights=None, authors=None):
     return crowd_levels(voices, np.array(weights or [1.0] * len(rows)), price, adjusted)
 
 
-def test_there_are_no_levels_where_most_of_the_crowd_quotes_other_units_than_a_price_in_whole_cents():
+def test_there_are_no_levels_where_nearly_all_the_crowd_quotes_other_units_than_a_price_in_whole_cents():
     def targets(*values):
         return [[value, np.nan, np.nan, np.nan] for value in values]
 
-    assert levels(targets(2400, 2400, 2500, 130), 124.28) is None
-    assert levels(targets(2400, 130, 130), 124.28).target.price == 130
+    assert levels(targets(2400, 2400, 2500, 2600, 130), 124.28) is None
+    assert levels(targets(2400, 5000, 130), 124.28).target.price == 130
 
 
 def test_levels_are_medians_without_the_values_far_from_the_price():

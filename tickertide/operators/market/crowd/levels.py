@@ -11,6 +11,7 @@ from tickertide.records import Level, Levels
 
 _FARTHEST = 1.6  # a level is within this factor of the price
 _SAME_BASIS = 1.15  # less than a five-for-four split
+_OUTVOTED = 4  # more voices than this for each near the price: it may be adjusted, and rounded to cents
 
 
 class Priced(Protocol):
@@ -37,8 +38,7 @@ def crowd_levels(
         return None
     values = voices["levels"].astype(np.float64).ravel()
     order = values.argsort()  # NaN comes last
-    agreement = _SAME_BASIS if adjusted else _FARTHEST if split == 1 else np.inf
-    found = _levels(voices, weights, values[order], order, price or 0.0, agreement)
+    found = _levels(voices, weights, values[order], order, price or 0.0, adjusted, split != 1)
     levels = [Level(float(f"{value:.7g}"), count) if value else None for value, count in found]
     basis: Final = "none" if price is None else "adjusted" if adjusted else "traded"
     return Levels(basis, *levels) if any(levels) else None
@@ -51,18 +51,20 @@ def _levels(
     values: np.ndarray,
     order: np.ndarray,
     price: float,
-    agreement: float,
+    adjusted: bool,
+    splitting: bool,
 ) -> tuple:
-    """The price and count of the target, stop, support and resistance. A kind is a place in LEVELS.
-
-    There are none unless the median of all values is within a factor of `agreement` of the price.
-    """
+    """The price and count of the target, stop, support and resistance. A kind is a place in LEVELS."""
     named = voices, weights, values, order
-    centre = _level(*named, 0.0, np.inf, range(4))[0]
-    if price and not 1 / agreement <= centre / price <= agreement:
-        return (0.0, 0), (0.0, 0), (0.0, 0), (0.0, 0)
-    centre = price or centre
+    median, everyone = _level(*named, 0.0, np.inf, range(4))
+    centre = price or median
     low, high = centre / _FARTHEST, centre * _FARTHEST
+    if price and adjusted:
+        other_units = not 1 / _SAME_BASIS < median / price < _SAME_BASIS
+    else:
+        other_units = not splitting and everyone > _OUTVOTED * _level(*named, low, high, range(4))[1]
+    if price and other_units:
+        return (0.0, 0), (0.0, 0), (0.0, 0), (0.0, 0)
     return (
         _level(*named, low, high, range(1)),
         _level(*named, low, high, range(1, 2)),
