@@ -1,7 +1,7 @@
 """The companies that a run knows, with their share classes, and where texts name them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import repeat
 
 import numpy as np
@@ -15,6 +15,7 @@ from tickertide.operators.annotate.companies.table import DATA, Kind, Table, Tra
 from tickertide.operators.annotate.companies.words import ALPHABET, characters_of, phrase_keys
 
 _LEAST_RELEVANCE = 0.05
+_LONGEST_WORD = 32
 _NO_TRACE = np.zeros((0, CLUES), np.int32)
 
 
@@ -37,6 +38,7 @@ class Directory:
 
     def __init__(self, table: Table, weights: np.ndarray, watchlist: Collection[str] = ()) -> None:
         self._entries, self._slots, self._weights = table.entries, table.slots(), weights
+        self._remembered_traits = lru_cache(1 << 14)(self._traits)
         classes = [line.split() for line in table.symbols]
         self.company_of = {symbol: company for company, its in enumerate(classes) for symbol in its}
         self.symbols = [its[0] for its in classes]
@@ -52,10 +54,11 @@ class Directory:
         return bool(others) and all(self._has(word, Trait.INDUSTRY) for word in others)
 
     def _has(self, word: str, trait: Trait) -> bool:
+        return len(word) <= _LONGEST_WORD and bool(self._remembered_traits(word) & trait.value)
+
+    def _traits(self, word: str) -> int:
         keys = phrase_keys([word])[0]
-        return len(keys) == 1 and bool(
-            self._slots[slot_of(self._slots, np.uint64(keys[0]))]["traits"] & trait
-        )
+        return int(self._slots[slot_of(self._slots, np.uint64(keys[0]))]["traits"]) if len(keys) == 1 else 0
 
     def names(
         self,
