@@ -48,6 +48,7 @@ def spelled(text, spans):
             "$BAC^L $BAC-L $BAC/PRL $BAC^ $BAC-I think $CRYPTO:BTC",
             ["BAC.PL", "BAC.L", "BAC.PRL", "BAC", "BAC", "BTC.X"],
         ),
+        ("$GE-N $AAPL-Q", ["GE", "AAPL"]),
         ("$ACME-U $ACME-WT $ACME.WS $ACME-RT", ["ACME.U", "ACME.WT", "ACME.WS", "ACME.RT"]),
         ("$ACME-PT raised, $ACME-U.S. sales, $ACME-UP, $KO/PG", ["ACME", "ACME", "ACME", "KO"]),
         ("$ACME-a great buy, $acme.a gem, $BRK-a is dear, $ACME-A", ["ACME", "ACME", "BRK.A", "ACME.A"]),

@@ -33,7 +33,8 @@ _SUFFIX = (
     rf"\.(?:{_ABROAD}|(?<=[a-z]\.)(?:to|de|pa|hk|ax|ns))"
     r"|[-/.](?i:USD[TC]?|EUR|GBP|JPY|CAD|PERP)"  # a coin or a currency against another
     r"|[-.](?:PR\.?[A-Z]|P[A-SU-Z]?|WTS?|WS|RT|UN|[UW])(?!\.[A-Z]\b)|(?<=[a-z])-(?:p[a-l]|wt|ws)"  # no common share
-    r"|(?<=[A-Z])(?:\^[A-Z]|-[D-HJ-T]|/PR[A-Z])(?![-.&][A-Za-z])"  # other vendors' preferred shares
+    # Other vendors' preferred shares. But -I is a word, and -N and -Q also stand for the NYSE and Nasdaq.
+    r"|(?<=[A-Z])(?:\^[A-Z]|-[D-HJ-MORST]|/PR[A-Z])(?![-.&][A-Za-z])"
     r"|[._][ABCFKLUVWXabcfklvx]|[-/][ABab]"  # a share class, a future or a coin
 )
 _END = r"(?![0-9A-Za-z_\u00c0-\u024f])"
