@@ -19,7 +19,7 @@ import numpy as np
 
 from tickertide.operators.annotate.companies.entries import Dictionary, Phrase, entries_of
 from tickertide.operators.annotate.companies.forms import shorter_forms
-from tickertide.operators.annotate.companies.table import DATA, Form, Kind, Role, Table, Trait, by_key
+from tickertide.operators.annotate.companies.table import Form, Kind, Role, Table, Trait, by_key
 from tickertide.operators.annotate.companies.words import phrase_keys
 from tickertide.streams.files.names import SecRow, read_sec_list
 
@@ -294,5 +294,5 @@ if __name__ == "__main__":
     parser.add_argument("--dictionaries", type=Path, default=Path("/usr/share/dict"))
     arguments = parser.parse_args()
     table = build(arguments.sec_list, arguments.dictionaries)
-    table.save(DATA)
+    table.save()
     print(f"{len(table.symbols):,} companies under {len(table.entries):,} names and tickers")

@@ -1,7 +1,5 @@
 """Decides each row's outcome (applied, duplicate, late or rejected) and adds the applied ones to their days."""
 
-from functools import cache
-from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +7,7 @@ import numpy as np
 from tickertide import limits
 from tickertide.errors import RecordError
 from tickertide.operators.batch import Batch, Refusal, RowKind
+from tickertide.operators.listed import listed_symbols
 from tickertide.operators.market.day import Day
 from tickertide.operators.market.direction.day import DirectionDay
 from tickertide.operators.market.ledger import Gap, Outcome
@@ -112,14 +111,6 @@ def _ids(state: MarketState, number: int) -> SeenIds | None:
     if number == state.closed:
         return state.closed_ids
     return state.days[number].ids if number in state.days else None
-
-
-@cache
-def listed_symbols() -> frozenset[str]:
-    """Those of the packaged companies."""
-    return frozenset(
-        (files("tickertide") / "operators/annotate/companies/data/symbols.txt").read_text().split()
-    )
 
 
 def _drop_past_the_limit(state: MarketState, day: Day, batch: Batch, counted: np.ndarray) -> list[_Refused]:

@@ -12,8 +12,8 @@ from msgspec import json
 from tickertide import limits
 from tickertide.errors import DamagedError, StateError
 from tickertide.operators.batch import Batch, Refusal, RowKind
+from tickertide.operators.listed import listed_symbols
 from tickertide.operators.market.day import Day
-from tickertide.operators.market.intake import listed_symbols
 from tickertide.operators.market.ledger import Gap
 from tickertide.operators.market.market import Closed, Market
 from tickertide.operators.trading_days import LIVE_AFTER_CLOSE

@@ -10,6 +10,7 @@ import numpy as np
 from safetensors.numpy import load_file, save
 
 from tickertide.kernels.cache import njit
+from tickertide.operators.listed import SYMBOLS_FILE, listed_companies
 
 DATA = Path(__file__).parent / "data"
 
@@ -88,12 +89,10 @@ class Table(NamedTuple):
         _fill(slots, self.keys, self.traits, self.entries)
         return slots
 
-    def save(self, folder: Path) -> None:
-        (folder / "symbols.txt").write_text("".join(f"{line}\n" for line in self.symbols))
+    def save(self) -> None:
+        SYMBOLS_FILE.write_text("".join(f"{line}\n" for line in self.symbols))
         columns = {f"entries.{name}": self.entries[name].copy() for name in ENTRY.names or ()}
-        (folder / "table.safetensors").write_bytes(
-            save({"keys": self.keys, "traits": self.traits, **columns})
-        )
+        (DATA / "table.safetensors").write_bytes(save({"keys": self.keys, "traits": self.traits, **columns}))
 
 
 @cache
@@ -102,7 +101,7 @@ def packaged_table() -> Table:
     entries = np.empty(len(arrays["entries.key"]), ENTRY)
     for name in ENTRY.names or ():
         entries[name] = arrays[f"entries.{name}"]
-    return Table((DATA / "symbols.txt").read_text().splitlines(), entries, arrays["keys"], arrays["traits"])
+    return Table(listed_companies(), entries, arrays["keys"], arrays["traits"])
 
 
 def by_key(parts: Iterable[np.ndarray]) -> np.ndarray:
